@@ -1,0 +1,1 @@
+"""The `otel-evals` command. It is a client like any other."""
