@@ -1,0 +1,1 @@
+"""The collector: receives OTLP, guards streams, scores spans, and alone opens the database."""

@@ -1,0 +1,1 @@
+"""Receiving OTLP and storing it."""

@@ -1,0 +1,1 @@
+"""Running for months: retention, erasure, backup, the archive, forwarding and alerts."""

@@ -1,0 +1,7 @@
+"""Online rules."""
+
+from otel_evals_collector.collector import Part
+
+
+class Scoring(Part):
+    pass

@@ -1,0 +1,1 @@
+"""The process: its ports, who may call it, and its life from start to stop."""

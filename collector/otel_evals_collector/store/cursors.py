@@ -1,0 +1,12 @@
+"""How far a reader that follows `seq` has come."""
+
+from duckdb import DuckDBPyConnection
+
+
+def get(con: DuckDBPyConnection, name: str) -> int:
+    found = con.execute("SELECT seq FROM stored.cursors WHERE name = ?", [name]).fetchall()
+    return int(found[0][0]) if found else 0
+
+
+def put(con: DuckDBPyConnection, name: str, seq: int) -> None:
+    con.execute("INSERT OR REPLACE INTO stored.cursors VALUES (?, ?)", [name, seq])

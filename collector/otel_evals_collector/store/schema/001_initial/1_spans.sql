@@ -1,0 +1,85 @@
+-- Tables live in the schema `stored`; the views in `main` are the public names.
+-- `seq` and `key` are filled by the store: see store/rows.py.
+CREATE TABLE stored.spans (
+    seq BIGINT,
+    key UBIGINT,
+    project VARCHAR,
+    service VARCHAR,
+    trace_id VARCHAR,
+    span_id VARCHAR,
+    parent_span_id VARCHAR,
+    name VARCHAR,
+    kind VARCHAR,
+    start_time TIMESTAMPTZ,
+    end_time TIMESTAMPTZ,
+    duration_ms DOUBLE,
+    status VARCHAR,
+    error VARCHAR,
+    input VARCHAR USING COMPRESSION zstd,
+    output VARCHAR USING COMPRESSION zstd,
+    messages JSON USING COMPRESSION zstd,
+    model VARCHAR,
+    provider VARCHAR,
+    input_tokens BIGINT,
+    output_tokens BIGINT,
+    cached_tokens BIGINT,
+    reasoning_tokens BIGINT,
+    cost_usd DOUBLE,
+    ttft_ms DOUBLE,
+    tool_calls JSON USING COMPRESSION zstd,
+    documents JSON USING COMPRESSION zstd,
+    session_id VARCHAR,
+    user_id VARCHAR,
+    tags JSON,
+    experiment_id VARCHAR,
+    is_judge BOOLEAN,
+    token_count BIGINT,
+    policy VARCHAR,
+    stop_reason VARCHAR,
+    released_chars BIGINT,
+    attributes JSON USING COMPRESSION zstd,
+    events JSON USING COMPRESSION zstd,
+    resource JSON,
+    otlp JSON
+);
+
+CREATE VIEW spans AS
+SELECT * EXCLUDE (seq, key, token_count, policy, stop_reason, released_chars), seq
+FROM stored.spans;
+
+CREATE TABLE stored.logs (
+    seq BIGINT,
+    key UBIGINT,
+    digest VARCHAR,
+    project VARCHAR,
+    service VARCHAR,
+    trace_id VARCHAR,
+    span_id VARCHAR,
+    time TIMESTAMPTZ,
+    event_name VARCHAR,
+    severity VARCHAR,
+    body JSON USING COMPRESSION zstd,
+    attributes JSON USING COMPRESSION zstd
+);
+
+CREATE VIEW logs AS SELECT * EXCLUDE (seq, key, digest) FROM stored.logs;
+
+CREATE TABLE stored.chunks (
+    seq BIGINT,
+    key UBIGINT,
+    project VARCHAR,
+    trace_id VARCHAR,
+    span_id VARCHAR,
+    chunk_index BIGINT,
+    char_offset BIGINT,
+    text VARCHAR USING COMPRESSION zstd,
+    start_time TIMESTAMPTZ,
+    end_time TIMESTAMPTZ,
+    token_offsets JSON USING COMPRESSION zstd,
+    token_times_us JSON USING COMPRESSION zstd,
+    is_final BOOLEAN,
+    policy VARCHAR,
+    scores JSON,
+    released_chars BIGINT,
+    stop_reason VARCHAR
+);

@@ -1,0 +1,1 @@
+CREATE VIEW chunks AS SELECT * EXCLUDE (seq, key) FROM stored.chunks;

@@ -1,0 +1,124 @@
+"""Keeping one row a trace in step with the spans.
+
+Grouping every span at query time would make the newest 50 traces cost as much as all of them. So
+the traces that new spans touch are worked out again from their spans, in one place, here.
+"""
+
+from duckdb import DuckDBPyConnection
+
+from otel_evals_collector.store import cursors
+from otel_evals_collector.store.rows import registered
+
+SPANS_A_STEP = 50_000
+CURSOR = "traces"
+
+# Reads a relation `part` that holds every span of the traces to be summed up.
+SUMMARY = """
+WITH RECURSIVE
+tree AS MATERIALIZED (
+    SELECT trace_id, span_id, parent_span_id, output_tokens,
+           kind IN ('llm', 'embedding') AS is_call,
+           coalesce(input_tokens, output_tokens, cost_usd) IS NOT NULL AS has_usage
+    FROM part
+    WHERE trace_id IN (
+        SELECT trace_id FROM part WHERE coalesce(input_tokens, output_tokens, cost_usd) IS NOT NULL
+        GROUP BY trace_id HAVING count(*) > 1)
+),
+-- Each span with usage climbs to its nearest ancestor with usage. UNION ends a cycle of parents.
+climb(trace_id, origin, tokens, span_id) AS (
+    SELECT trace_id, span_id, output_tokens, parent_span_id FROM tree WHERE has_usage
+    UNION
+    SELECT trace_id, origin, tokens, parent_span_id
+    FROM climb JOIN tree USING (trace_id, span_id) WHERE NOT has_usage
+),
+-- Usage is a repeat on a wrapper in a trace that has model calls, and on a model call whose
+-- figure is that of a call beneath it, or their sum.
+repeats AS (
+    SELECT trace_id, span_id FROM climb JOIN tree USING (trace_id, span_id)
+    WHERE has_usage AND origin <> span_id
+    GROUP BY trace_id, span_id, is_call, output_tokens
+    HAVING NOT is_call OR output_tokens IS NULL
+        OR bool_or(tokens = output_tokens) OR sum(tokens) = output_tokens
+    UNION
+    SELECT trace_id, span_id FROM tree
+    WHERE has_usage AND NOT is_call
+        AND trace_id IN (SELECT trace_id FROM tree WHERE is_call AND has_usage)
+),
+marked AS (
+    SELECT part.*,
+           coalesce(input_tokens, output_tokens, cost_usd) IS NOT NULL
+               AND repeats.span_id IS NULL AS counted,
+           -- Orders in which spans speak for the trace: the root first, then model calls.
+           (parent_span_id IS NOT NULL)::BIGINT << 61 AS depth,
+           depth + ((kind <> 'llm')::BIGINT << 60) AS rank,
+           epoch_us(start_time) AS began
+    FROM part LEFT JOIN repeats USING (trace_id, span_id)
+)
+SELECT
+    max(seq) AS seq,
+    md5_number_lower(trace_id) AS key,
+    min(seq) AS first_seq,
+    arg_min(project, depth + began) AS project,
+    arg_min(service, depth + began) AS service,
+    trace_id,
+    arg_min(span_id, began) FILTER (parent_span_id IS NULL) AS root_span_id,
+    arg_min(name, depth + began) AS name,
+    min(start_time) AS start_time,
+    max(end_time) AS end_time,
+    (epoch_us(max(end_time)) - min(began)) / 1000 AS duration_ms,
+    CASE WHEN bool_or(status = 'error') THEN 'error' ELSE 'ok' END AS status,
+    arg_min(error, depth + began) AS error,
+    arg_min(input, rank + began) AS input,
+    arg_min(output, rank - epoch_us(end_time)) AS output,
+    count(*) AS span_count,
+    arg_max(model, began - rank) AS model,
+    count(*) FILTER (counted) AS model_calls,
+    try_cast(sum(input_tokens) FILTER (counted) AS BIGINT) AS input_tokens,
+    try_cast(sum(output_tokens) FILTER (counted) AS BIGINT) AS output_tokens,
+    try_cast(sum(cached_tokens) FILTER (counted) AS BIGINT) AS cached_tokens,
+    sum(cost_usd) FILTER (counted) AS cost_usd,
+    count(*) FILTER (counted AND cost_usd IS NULL) AS unpriced_calls,
+    arg_min(ttft_ms, depth + began) AS ttft_ms,
+    arg_min(stop_reason, depth + began) AS stop_reason,
+    arg_min(session_id, depth + began) AS session_id,
+    arg_min(user_id, depth + began) AS user_id,
+    arg_min(tags, depth + began) AS tags,
+    max(experiment_id) AS experiment_id,
+    coalesce(bool_and(is_judge), false) AS is_judge
+FROM marked
+GROUP BY trace_id
+"""
+
+
+def catch_up(con: DuckDBPyConnection) -> int | None:
+    """Take in the next spans. Returns the `seq` reached, or None when none was left."""
+    done = cursors.get(con, CURSOR)
+    [(last,)] = con.execute(
+        "SELECT max(seq) FROM"
+        f" (SELECT seq FROM stored.spans WHERE seq > {done} LIMIT {SPANS_A_STEP})"
+    ).fetchall()
+    if last is None:
+        return None
+    fresh = f"SELECT * FROM stored.spans WHERE seq > {done} AND seq <= {last}"
+    known = con.sql(
+        "SELECT rowid AS place, trace_id, first_seq, seq FROM stored.traces"
+        f" WHERE key IN (SELECT md5_number_lower(trace_id) FROM ({fresh}))"
+    ).to_arrow_table()
+    part = fresh
+    with registered(con, "known", known):
+        if known.num_rows:
+            first, newest = min(known["first_seq"].to_pylist()), max(known["seq"].to_pylist())
+            con.execute(
+                f"DELETE FROM stored.traces WHERE seq >= {first}"
+                " AND rowid IN (SELECT place FROM known)"
+            )
+            part += (
+                f" UNION ALL SELECT * FROM stored.spans WHERE seq BETWEEN {first} AND {newest}"
+                " AND trace_id IN (SELECT trace_id FROM known)"
+            )
+        con.execute(
+            f"INSERT INTO stored.traces BY NAME WITH part AS NOT MATERIALIZED ({part})"
+            f" SELECT * FROM ({SUMMARY}) ORDER BY seq"
+        )
+    cursors.put(con, CURSOR, last)
+    return int(last)
