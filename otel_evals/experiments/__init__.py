@@ -1,0 +1,1 @@
+"""Replaying a dataset through a task, scoring it, and comparing runs."""
