@@ -42,3 +42,11 @@ class Incremental(Protocol):
     """A scorer or evaluator that can follow a stream without reading its text again."""
 
     def scanner(self) -> Scanner: ...
+
+
+class Detector(Incremental, Protocol):
+    """Scores whole texts and streams alike. It holds no stream's state, so it can be shared."""
+
+    def score(self, text: str) -> float:
+        """A value from 0 to 1."""
+        ...

@@ -1,0 +1,185 @@
+"""Finding patterns in a whole text, and in a growing one with exactly the same result.
+
+A stream's text is decided up to the first place where some rule, tried there, would need a
+character that has not arrived. Every attempt before that place ends as it will in the whole text.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import methodcaller
+from typing import Any
+
+from otel_evals.detectors.base import Finding, Reading
+
+# How far before its match a rule may look.
+CONTEXT_CHARS = 256
+
+Span = tuple[int, int]
+
+# A character class, or an escape outside one.
+_ESCAPES = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One kind of match.
+
+    `confirm` gives the span to report, or None to reject the match; it reads nothing to the right
+    of what the pattern read. `hint` is a cheaper pattern that every confirmed match contains.
+    """
+
+    kind: str
+    pattern: str
+    confirm: Callable[[re.Match[str]], Span | None] = methodcaller("span")
+    hint: re.Pattern[str] | None = None
+
+
+def before(match: re.Match[str], chars: int) -> str:
+    """The text that leads up to a match."""
+    return match.string[max(0, match.start() - chars) : match.start()]
+
+
+def unfinished(pattern: str) -> str:
+    """A pattern that never matches, but matches partially wherever `pattern` needs more text."""
+    # Whether the end of the text is a word boundary depends on the character to come.
+    patient = _ESCAPES.sub(
+        lambda found: rf"(?:{found[0]}|\Z)" if found[0] in (r"\b", r"\B") else found[0], pattern
+    )
+    return rf"(?:{patient})[\s\S](*FAIL)"
+
+
+class RuleDetector:
+    """Finds what its rules match. One finding makes the score 1."""
+
+    # Matches a tail of text in which no rule can start, but for its last, unfinished word, where
+    # group 1 begins. It spares ordinary prose the rules.
+    plain: re.Pattern[str] | None = None
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules = tuple(rules)
+
+    def find(self, text: str) -> list[Finding]:
+        """The findings, in order and not overlapping."""
+        return _disjoint(self.matches(text, [0] * len(self.rules), len(text)), 0)
+
+    def score(self, text: str) -> float:
+        return 1.0 if self.find(text) else 0.0
+
+    def scanner(self) -> "RuleScanner":
+        return RuleScanner(self)
+
+    def matches(self, text: str, cursors: list[int], limit: int) -> list[Finding]:
+        """Try each rule from its cursor to just before `limit`, and move the cursors on."""
+        found = []
+        first = min(cursors)
+        hint, hinted = None, True
+        for index, rule in enumerate(self.rules):
+            if rule.hint is not hint:
+                hint = rule.hint
+                hinted = hint is None or hint.search(text, first) is not None
+            position = cursors[index]
+            while hinted and position < limit:
+                match = self._search(index, text, position)
+                if match is None or match.start() >= limit:
+                    break
+                span = rule.confirm(match)
+                if span is None or span[0] == span[1]:
+                    position = match.start() + 1
+                else:
+                    found.append(Finding(rule.kind, *span))
+                    position = span[1]
+            cursors[index] = max(position, limit)
+        return found
+
+    def undecided(self, text: str, start: int) -> int:
+        """The first place from `start` at which a rule needs text that has not arrived."""
+        return min(self._open_starts(text, start), default=len(text))
+
+    def _search(self, index: int, text: str, position: int) -> re.Match[str] | None:
+        return self._compiled[index].search(text, position)
+
+    def _open_starts(self, text: str, start: int) -> Iterator[int]:
+        if match := self._unfinished.search(text, start, partial=True):
+            yield match.start()
+
+    @cached_property
+    def _compiled(self) -> list[re.Pattern[str]]:
+        return [re.compile(rule.pattern) for rule in self.rules]
+
+    @cached_property
+    def _unfinished(self) -> Any:
+        import regex
+
+        return regex.compile(unfinished("|".join(f"(?:{rule.pattern})" for rule in self.rules)))
+
+
+class RuleScanner:
+    """Follows one stream, keeping only its undecided tail and some context."""
+
+    def __init__(self, detector: RuleDetector) -> None:
+        self._detector = detector
+        self._plain = detector.plain.fullmatch if detector.plain else None
+        self._text = ""
+        self._offset = 0  # of `_text` in the stream
+        self._decided = 0  # in `_text`
+        self._wait_until = 0  # the stream's length at which a long tail is next read
+        self._cursors = [0] * len(detector.rules)  # in the stream, like all that follows
+        self._ahead: list[Finding] = []  # found, but starting in undecided text
+        self._reported = 0
+
+    def feed(self, text: str, final: bool = False) -> Reading:
+        if self._decided > 2 * CONTEXT_CHARS:
+            dropped = self._decided - CONTEXT_CHARS
+            self._text = self._text[dropped:]
+            self._offset += dropped
+            self._decided = CONTEXT_CHARS
+        # Taking the text out of the attribute lets Python extend it in place.
+        held, self._text = self._text, ""
+        held += text
+        self._text = held
+        if final:
+            return self._decide(len(held))
+        if self._offset + len(held) < self._wait_until:
+            return Reading(None, self._offset + self._decided)
+        if self._plain and not self._ahead and (plain := self._plain(held, self._decided)):
+            limit = plain.start(1)
+            score = 0.0 if limit > self._decided else None
+            self._decided = limit
+            return Reading(score, self._offset + limit)
+        limit = self._detector.undecided(held, self._decided)
+        tail = len(held) - limit
+        if tail > 48:
+            # Reading a long tail again only once it has grown by an eighth keeps the work linear.
+            self._wait_until = self._offset + len(held) + tail // 8
+        return self._decide(limit)
+
+    def _decide(self, limit: int) -> Reading:
+        offset, start = self._offset, self._decided
+        if limit <= start:
+            return Reading(None, offset + start)
+        cursors = [max(cursor - offset, start) for cursor in self._cursors]
+        matches = self._detector.matches(self._text, cursors, limit)
+        self._decided = limit
+        decided = offset + limit
+        if not matches and not self._ahead:
+            return Reading(0.0, decided)
+        self._cursors = [cursor + offset for cursor in cursors]
+        found = self._ahead + [Finding(f.kind, f.start + offset, f.end + offset) for f in matches]
+        self._ahead = [finding for finding in found if finding.start >= decided]
+        due = _disjoint([finding for finding in found if finding.start < decided], self._reported)
+        if not due:
+            return Reading(0.0, decided)
+        self._reported = due[-1].end
+        return Reading(1.0, decided, due[0].start, tuple(due))
+
+
+def _disjoint(findings: list[Finding], covered: int) -> list[Finding]:
+    """Sort findings, and cut from each what an earlier one covers."""
+    result = []
+    for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
+        if finding.end > covered:
+            result.append(Finding(finding.kind, max(finding.start, covered), finding.end))
+            covered = finding.end
+    return result
