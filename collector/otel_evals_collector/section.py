@@ -1,5 +1,6 @@
 """What every section of the config file is made of."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any
@@ -28,3 +29,11 @@ def _duration(value: Any) -> timedelta:
 
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
+
+
+def repeated_names(section: str, names: Iterable[str]) -> Iterator[Fault]:
+    seen = set()
+    for index, name in enumerate(names):
+        if name in seen:
+            yield Fault((section, index, "name"), f"an earlier entry is also named {name!r}")
+        seen.add(name)

@@ -1,4 +1,4 @@
-"""`POST /api/sql`: users' queries, answered as JSON or Arrow."""
+"""`POST /api/sql`: users' queries, answered as JSON or Arrow. `GET /api/schema`: what is there."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from starlette.routing import BaseRoute
 from otel_evals.errors import InvalidInput
 from otel_evals.query import ARROW_STREAM, QueryResult
 from otel_evals_collector.collector import Part
+from otel_evals_collector.operations.archive import Archiver
+from otel_evals_collector.schema_docs import relations
 from otel_evals_collector.server.http import json_response, read_json, route
 
 
@@ -25,7 +27,10 @@ class Query(BaseModel):
 
 class SqlApi(Part):
     def routes(self) -> list[BaseRoute]:
-        return [route("POST", "/api/sql", self._sql, "read")]
+        return [
+            route("POST", "/api/sql", self._sql, "read"),
+            route("GET", "/api/schema", lambda _: relations(self.store), "read"),
+        ]
 
     async def _sql(self, request: Request) -> Response:
         query = await read_json(request, Query)
@@ -33,7 +38,8 @@ class SqlApi(Part):
         return await run_in_threadpool(self._answer, query, as_arrow)
 
     def _answer(self, query: Query, as_arrow: bool) -> Response:
-        table = self.store.query(query.sql, query.params)
+        source = self.collector.part(Archiver) if query.archive else self.store
+        table = source.query(query.sql, query.params)
         if as_arrow:
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, table.schema) as stream:

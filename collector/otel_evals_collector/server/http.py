@@ -59,6 +59,8 @@ def route(
             status, message = error.http_status, str(error)
         except ClientDisconnect:
             status, message = 400, "The request ended early."
+        except MemoryError:
+            status, message = 503, "The collector is short of memory."
         except Exception:
             log.exception("%s %s failed", method, path)
             status, message = 500, "The collector failed; its log has the details."

@@ -13,6 +13,11 @@ from otel_evals_collector.config_file import ConfigFile
 from otel_evals_collector.experiments.part import Experiments
 from otel_evals_collector.guard.part import Guard
 from otel_evals_collector.ingest.part import Ingest
+from otel_evals_collector.operations.alerts import Alerts
+from otel_evals_collector.operations.archive import Archiver
+from otel_evals_collector.operations.backup import Backup
+from otel_evals_collector.operations.erasure import Erasure
+from otel_evals_collector.operations.retention import Retention
 from otel_evals_collector.scoring.part import Scoring
 from otel_evals_collector.server import ownership, ports, reload
 from otel_evals_collector.server.access import Access
@@ -30,6 +35,11 @@ PARTS: tuple[type[Part], ...] = (
     Scoring,
     SqlApi,
     Experiments,
+    Archiver,
+    Retention,
+    Erasure,
+    Backup,
+    Alerts,
     Health,
     Web,
     reload.Reloader,

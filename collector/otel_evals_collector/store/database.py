@@ -14,7 +14,7 @@ from otel_evals_collector.store import migrations
 ROW_GROUP_SIZE = 16384
 
 
-def engine(memory_mb: int, spill: Path | None = None) -> DuckDBPyConnection:
+def engine(memory_mb: int, spill: Path) -> DuckDBPyConnection:
     """An empty DuckDB that downloads nothing and sees no Python variable."""
     con = duckdb.connect(
         config={
@@ -22,7 +22,7 @@ def engine(memory_mb: int, spill: Path | None = None) -> DuckDBPyConnection:
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "memory_limit": f"{memory_mb}MiB",
-            "temp_directory": str(spill or ""),
+            "temp_directory": str(spill),
             "max_temp_directory_size": "8GiB",
             "allocator_flush_threshold": "16MiB",
             "allocator_bulk_deallocation_flush_threshold": "32MiB",
@@ -44,6 +44,7 @@ class Database:
         self.path = path
         self._wal = path.with_name(path.name + ".wal")
         self._memory_mb = memory_mb
+        self.spill_folder = path.with_name("spill")
         try:
             if path.exists():
                 with self._attached("READ_ONLY") as con:
@@ -82,7 +83,7 @@ class Database:
         return con
 
     def _attached(self, options: str) -> DuckDBPyConnection:
-        con = engine(self._memory_mb, spill=self.path.with_name("spill"))
+        con = engine(self._memory_mb, self.spill_folder)
         literal = str(self.path).replace("'", "''")
         con.execute(f"ATTACH '{literal}' AS evals ({options}); USE evals")
         return con

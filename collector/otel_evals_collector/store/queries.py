@@ -7,7 +7,7 @@ SELECT that calls nothing with an effect; and it runs in a read-only transaction
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from otel_evals.errors import InvalidInput, TooLarge, Unavailable
+from otel_evals_collector.store import allocation_cap
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
@@ -47,6 +48,12 @@ TABLE_FUNCTIONS = frozenset(
 FUNCTIONS_WITH_EFFECTS = frozenset(
     {"nextval", "setval", "setseed", "write_log", "sleep_ms", "pg_sleep", "json_serialize_plan"}
 )
+# These build a value of any size within one step of a query, where no interrupt reaches them and
+# DuckDB's memory limit does not count it.
+INFLATING_FUNCTIONS = frozenset(
+    {"repeat", "lpad", "rpad", "range", "generate_series", "list_resize", "array_resize"}
+    | {"bitstring", "printf", "format", "replace", "regexp_replace"}
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,11 @@ class QueryLimits:
     result_mb: int = 256
     seconds: float = 30
     memory_mb: int = 640
+
+    @property
+    def growth_bytes(self) -> int:
+        """How much the process may grow while a query runs."""
+        return (self.memory_mb + 2 * self.result_mb) << 20
 
 
 class QueryRunner:
@@ -66,8 +78,9 @@ class QueryRunner:
     def run(self, con: DuckDBPyConnection, sql: str, params: Params) -> pa.Table:
         """The whole result, or an error. `con` is a cursor of the query's own."""
         limits = self.limits
-        with self._watched(con, limits):
-            check(con, sql)
+        with self._watched(con, limits), ExitStack() as stack:
+            if check(con, sql) & INFLATING_FUNCTIONS:
+                stack.enter_context(allocation_cap.applied(limits.growth_bytes))
             con.execute("BEGIN TRANSACTION READ ONLY")
             reader = con.sql(sql, params=params).to_arrow_reader(2048)
             batches, rows, size = [], 0, 0
@@ -128,7 +141,7 @@ class _Watch:
     def _run(self, limits: QueryLimits) -> None:
         deadline = time.monotonic() + limits.seconds
         process = psutil.Process()
-        ceiling = process.memory_info().rss + ((limits.memory_mb + 2 * limits.result_mb) << 20)
+        ceiling = process.memory_info().rss + limits.growth_bytes
         while not self._ended.wait(0.05):
             if self.reason or time.monotonic() > deadline:
                 self.cancel(f"The query was stopped at the time limit of {limits.seconds:g} s.")
@@ -136,8 +149,8 @@ class _Watch:
                 self.cancel("The query was stopped because it takes too much memory.")
 
 
-def check(con: DuckDBPyConnection, sql: str) -> None:
-    """Refuse anything but one SELECT without effects."""
+def check(con: DuckDBPyConnection, sql: str) -> set[str]:
+    """Refuse anything but one SELECT without effects. Returns the scalar functions it calls."""
     [(text,)] = con.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
     try:
         parsed = orjson.loads(text)
@@ -148,21 +161,24 @@ def check(con: DuckDBPyConnection, sql: str) -> None:
         raise InvalidInput(parsed["error_message"])
     if parsed["error"] or len(parsed["statements"]) != 1:
         raise InvalidInput("Queries are read-only: send exactly one SELECT.")
+    called = set()
     pending: list[Any] = [parsed]
     while pending:
         node = pending.pop()
         if isinstance(node, list):
             pending += node
         elif isinstance(node, dict):
-            pending += node.values()
-            name = str(node.get("function_name", "")).lower()
-            if node.get("type") == "TABLE_FUNCTION":
-                name = str(node["function"].get("function_name", "")).lower()
-                allowed = name in TABLE_FUNCTIONS
-            else:
-                allowed = name not in FUNCTIONS_WITH_EFFECTS
-            if not allowed:
+            is_table = node.get("type") == "TABLE_FUNCTION"
+            call = node.pop("function") if is_table else node
+            name = str(call.get("function_name", "")).lower()
+            if name not in TABLE_FUNCTIONS if is_table else name in FUNCTIONS_WITH_EFFECTS:
                 raise InvalidInput(f"Queries read the stored data only; {name}() is not allowed.")
+            pending += node.values()
+            if is_table:
+                pending += call.values()
+            else:
+                called.add(name)
+    return called
 
 
 def _with_plain_integers(table: pa.Table) -> pa.Table:

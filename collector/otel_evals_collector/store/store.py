@@ -14,12 +14,12 @@ import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from otel_evals.errors import Unavailable
-from otel_evals_collector.store import traces
+from otel_evals.errors import InvalidInput, Unavailable
+from otel_evals_collector.store import cursors, traces
 from otel_evals_collector.store.database import Database
-from otel_evals_collector.store.queries import Params, QueryLimits, QueryRunner
+from otel_evals_collector.store.queries import Params, QueryLimits, QueryRunner, check
 from otel_evals_collector.store.rows import Inserter
-from otel_evals_collector.store.writer import Writer
+from otel_evals_collector.store.writer import CHECKPOINT_WAL_BYTES, Writer
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -35,6 +35,7 @@ class Store:
         self.queries = QueryRunner()
         self.queries.limits = limits or QueryLimits()
         self._database = Database(path, self.queries.limits.memory_mb)
+        self.spill_folder = self._database.spill_folder
         with self._database.cursor() as con:
             self._inserter = Inserter(con)
         self._committed = dict(self._inserter.newest)
@@ -94,7 +95,32 @@ class Store:
         with self._writer.checkpoints_allowed:
             self._writer.submit(None).result()
 
+    def limit_log(self, size: int | None) -> None:
+        """Checkpoint before the log passes `size` bytes, if that is sooner than usual."""
+        self._writer.checkpoint_wal_bytes = min(size or CHECKPOINT_WAL_BYTES, CHECKPOINT_WAL_BYTES)
+
     # Reading
+
+    def used_bytes(self) -> int:
+        """The part of the file that holds data. The rest is filled before the file grows."""
+        with self.cursor() as con:
+            [(used,)] = con.execute(
+                "SELECT used_blocks * block_size FROM pragma_database_size()"
+                " WHERE database_name = 'evals'"
+            ).fetchall()
+        return int(used)
+
+    def next_batch(self, table: str, after: int, rows: int) -> tuple[int, int]:
+        """The `seq` at which the next rows of `table` end, and how many they are."""
+        with self.cursor() as con:
+            return cursors.next_batch(con, table, after, rows)
+
+    def position(self, cursor: str) -> int:
+        with self.cursor() as con:
+            return cursors.get(con, cursor)
+
+    def advance(self, cursor: str, seq: int) -> None:
+        self.write(lambda con: cursors.put(con, cursor, seq)).result()
 
     def cursor(self) -> DuckDBPyConnection:
         """A connection for the collector's own reads; use it in a `with`."""
@@ -112,6 +138,15 @@ class Store:
         """Run SQL that holds a user's text: read-only, and bounded in time, rows and memory."""
         with self._cursor_for(sql) as con:
             return self.queries.run(con, sql, params)
+
+    def validate(self, sql: str) -> None:
+        """Raise `InvalidInput` if `query` would refuse this SQL, without running it."""
+        with self.cursor() as con:
+            try:
+                check(con, sql)
+                con.sql(sql)
+            except duckdb.Error as error:
+                raise InvalidInput(str(error).split("\n\n")[0].replace("\n", " ")) from error
 
     @contextmanager
     def snapshot(self) -> Iterator[tuple[int, int]]:

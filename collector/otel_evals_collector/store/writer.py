@@ -54,6 +54,7 @@ class Writer:
         self._closed = False
         self._broken = False
         self._next_checkpoint = 0.0
+        self.checkpoint_wal_bytes = CHECKPOINT_WAL_BYTES
         self.checkpoints_allowed = threading.Lock()  # a backup holds it while it copies the file
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
@@ -96,7 +97,7 @@ class Writer:
             if None in waiting:
                 return
             del waiting, jobs, writes
-            self._checkpoint_past(CHECKPOINT_WAL_BYTES)
+            self._checkpoint_past(self.checkpoint_wal_bytes)
 
     def _commit(self, jobs: list[_Job], may_retry: bool = True) -> None:
         items: dict[Any, list[Any]] = {}
