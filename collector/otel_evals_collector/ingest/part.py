@@ -1,7 +1,138 @@
-"""Receiving OTLP and storing it."""
+"""Receiving OTLP and storing it. A request is answered only once it is committed."""
 
-from otel_evals_collector.collector import Part
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+from prometheus_client import Counter
+from starlette.routing import BaseRoute
+
+from otel_evals.errors import InvalidInput
+from otel_evals.pricing import PriceList
+from otel_evals_collector.collector import Collector, Part
+from otel_evals_collector.config import Config
+from otel_evals_collector.ingest import bodies, from_json, from_protobuf
+from otel_evals_collector.ingest.admission import Budget, Share
+from otel_evals_collector.ingest.batch import Batch
+from otel_evals_collector.ingest.commit import Committer
+from otel_evals_collector.ingest.log_rows import add_logs
+from otel_evals_collector.ingest.masking import Masker, finder_for
+from otel_evals_collector.ingest.receivers import GrpcReceiver, HttpReceiver, Signal
+from otel_evals_collector.ingest.span_rows import add_spans
+from otel_evals_collector.section import Fault
+from otel_evals_collector.server.http import PROTOBUF
+
+log = logging.getLogger(__name__)
+
+ACCEPTED = Counter("otel_evals_records_accepted", "Records acknowledged", ["record"])
+REJECTED = Counter("otel_evals_records_rejected", "Invalid records left out", ["signal"])
+
+DECODING_THREADS = 2  # the second keeps a huge request from holding up the rest
+WARN_EVERY_S = 10
 
 
 class Ingest(Part):
-    pass
+    def __init__(self, collector: Collector) -> None:
+        super().__init__(collector)
+        self.budget = Budget()
+        self.masker = Masker()
+        self._prices = PriceList()
+        self._committer = Committer(self.store)
+        self._decoders = ThreadPoolExecutor(DECODING_THREADS, "decoder")
+        self._chunk_hooks: list[Callable[[Batch], Awaitable[None]]] = []
+        self._next_warning = 0.0
+        self._accepted = {kind: ACCEPTED.labels(kind) for kind in ("span", "chunk", "log")}
+
+    def check(self, config: Config) -> Iterable[Fault]:
+        for place, rule in enumerate(config.masking):
+            try:
+                finder_for(rule)
+            except InvalidInput as error:
+                yield Fault(("masking", place), str(error))
+
+    def configure(self, config: Config) -> None:
+        self.budget.limit = config.limits.request_mb << 20
+        self.masker = Masker(config.masking)
+        self._prices = PriceList((p.model, p.provider, p.rates) for p in config.prices)
+
+    def routes(self) -> list[BaseRoute]:
+        return HttpReceiver(self).routes()
+
+    def add_services(self, server: grpc.aio.Server) -> None:
+        GrpcReceiver(self).add_to(server)
+
+    async def stop(self) -> None:
+        await super().stop()
+        self._decoders.shutdown(wait=False, cancel_futures=True)
+
+    def on_chunks(self, hook: Callable[[Batch], Awaitable[None]]) -> None:
+        """Await `hook` with each plain OTLP request that has chunks, before they are masked.
+
+        It may change the batch's chunks, and add scores that commit with them.
+        """
+        self._chunk_hooks.append(hook)
+
+    def decode(
+        self, body: bytes, content_type: str | None, content_encoding: str | None = None
+    ) -> Batch:
+        """The rows of a traces request. Its spans are masked; its chunks are not yet."""
+        media = bodies.media_type(content_type)
+        return self._rows("traces", self._inflate(body, content_encoding), media)
+
+    async def commit(self, batch: Batch) -> None:
+        """Mask the batch's chunks and scores, and store it. A row stored before is left out."""
+        if not (batch.spans or batch.chunks or batch.logs or batch.scores):
+            return
+        self.store.require_room()
+        chunks = [row | {"text": None} if row.get("private") else row for row in batch.chunks]
+        scores = [self.masker.score(row) for row in batch.scores]
+        stored = Batch(batch.spans, chunks, batch.logs, scores)
+        await asyncio.wrap_future(self.store.write_together(self._committer.write, stored))
+        for kind, rows in (("span", batch.spans), ("chunk", batch.chunks), ("log", batch.logs)):
+            if rows:
+                self._accepted[kind].inc(len(rows))
+
+    async def accept(
+        self, signal: Signal, body: bytes, media: str, content_encoding: str | None, share: Share
+    ) -> Batch:
+        """Store a request that the budget has admitted. Metrics are taken, and not kept."""
+        if signal == "metrics":
+            return Batch()
+
+        def decode() -> Batch:
+            whole = self._inflate(body, content_encoding)
+            share.grow(max(len(whole) - len(body), 0))
+            return self._rows(signal, whole, media)
+
+        batch = await asyncio.wrap_future(self._decoders.submit(decode))
+        if batch.chunks:
+            for hook in self._chunk_hooks:
+                await hook(batch)
+        await self.commit(batch)
+        if batch.rejected:
+            self._report_rejected(signal, batch)
+        return batch
+
+    def _inflate(self, body: bytes, content_encoding: str | None) -> bytes:
+        return bodies.inflate(body, content_encoding, self.collector.config.limits.request_mb)
+
+    def _rows(self, signal: Signal, body: bytes, media: str) -> Batch:
+        batch, masker = Batch(), self.masker.remembering()
+        reader = from_protobuf if media == PROTOBUF else from_json
+        if signal == "traces":
+            for origin, spans in reader.spans(body):
+                add_spans(batch, origin, spans, self._prices, masker)
+        else:
+            for origin, logs in reader.logs(body):
+                add_logs(batch, origin, logs, masker)
+        return batch
+
+    def _report_rejected(self, signal: Signal, batch: Batch) -> None:
+        """Exporters do not read a partial success, so the operator has to hear of it here."""
+        REJECTED.labels(signal).inc(batch.rejected)
+        if time.monotonic() >= self._next_warning:
+            self._next_warning = time.monotonic() + WARN_EVERY_S
+            log.warning("Rejected %d records of %s: %s.", batch.rejected, signal, batch.rejection)

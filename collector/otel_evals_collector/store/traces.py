@@ -93,11 +93,8 @@ GROUP BY trace_id
 def catch_up(con: DuckDBPyConnection) -> int | None:
     """Take in the next spans. Returns the `seq` reached, or None when none was left."""
     done = cursors.get(con, CURSOR)
-    [(last,)] = con.execute(
-        "SELECT max(seq) FROM"
-        f" (SELECT seq FROM stored.spans WHERE seq > {done} LIMIT {SPANS_A_STEP})"
-    ).fetchall()
-    if last is None:
+    last, count = cursors.next_batch(con, "spans", done, SPANS_A_STEP)
+    if not count:
         return None
     fresh = f"SELECT * FROM stored.spans WHERE seq > {done} AND seq <= {last}"
     known = con.sql(
@@ -121,4 +118,4 @@ def catch_up(con: DuckDBPyConnection) -> int | None:
             f" SELECT * FROM ({SUMMARY}) ORDER BY seq"
         )
     cursors.put(con, CURSOR, last)
-    return int(last)
+    return last

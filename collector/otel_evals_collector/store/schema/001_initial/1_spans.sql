@@ -20,6 +20,7 @@ CREATE TABLE stored.spans (
     messages JSON USING COMPRESSION zstd,
     model VARCHAR,
     provider VARCHAR,
+    response_id VARCHAR,
     input_tokens BIGINT,
     output_tokens BIGINT,
     cached_tokens BIGINT,
@@ -40,11 +41,13 @@ CREATE TABLE stored.spans (
     attributes JSON USING COMPRESSION zstd,
     events JSON USING COMPRESSION zstd,
     resource JSON,
-    otlp JSON
+    otlp JSON,
+    from_logs BOOLEAN,  -- it came without content, which its log events may give
+    first_seq BIGINT    -- on a span that was stored anew, its first `seq`
 );
 
 CREATE VIEW spans AS
-SELECT * EXCLUDE (seq, key, token_count, policy, stop_reason, released_chars), seq
+SELECT * EXCLUDE (seq, key, token_count, policy, stop_reason, released_chars, from_logs), seq
 FROM stored.spans;
 
 CREATE TABLE stored.logs (
@@ -55,6 +58,8 @@ CREATE TABLE stored.logs (
     service VARCHAR,
     trace_id VARCHAR,
     span_id VARCHAR,
+    span_key UBIGINT,     -- the span id as a number, on an event with a span's content
+    response_id VARCHAR,  -- on a score event that names no trace
     time TIMESTAMPTZ,
     event_name VARCHAR,
     severity VARCHAR,
@@ -62,7 +67,7 @@ CREATE TABLE stored.logs (
     attributes JSON USING COMPRESSION zstd
 );
 
-CREATE VIEW logs AS SELECT * EXCLUDE (seq, key, digest) FROM stored.logs;
+CREATE VIEW logs AS SELECT * EXCLUDE (seq, key, digest, span_key, response_id) FROM stored.logs;
 
 CREATE TABLE stored.chunks (
     seq BIGINT,

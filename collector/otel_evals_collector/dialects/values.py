@@ -1,0 +1,79 @@
+"""Attribute values as the type that a column needs. One that does not fit becomes None."""
+
+import json
+import math
+from typing import Any
+
+import orjson
+
+MAX_COUNT = 2**40  # sums of any number of counts still fit 64 bits
+
+
+def text(value: Any) -> str | None:
+    """Text as it is, anything else as JSON."""
+    if value is None or type(value) is str:
+        return value
+    return dumps(value).decode()
+
+
+def name(value: Any) -> str | None:
+    return (text(value) or None) if isinstance(value, str | int) else None
+
+
+def number(value: Any) -> float | None:
+    try:
+        return found if math.isfinite(found := float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def count(value: Any) -> int | None:
+    if type(value) is not int:
+        found = None if isinstance(value, bool) else number(value)
+        if found is None or not found.is_integer():
+            return None
+        value = int(found)
+    return value if 0 <= value < MAX_COUNT else None
+
+
+def flag(value: Any) -> bool | None:
+    return None if value is None else value in (True, "true")
+
+
+def parsed(value: Any) -> Any:
+    """What JSON text stands for. Other text, cut-off JSON included, stays as it is."""
+    if type(value) is not str or value.lstrip(" \n")[:1] not in ("{", "[", '"'):
+        return value
+    try:
+        return orjson.loads(value)
+    except orjson.JSONDecodeError:
+        pass
+    try:  # what Python and JavaScript write but JSON forbids: NaN, half a surrogate pair
+        lenient = json.loads(value, parse_constant=str)
+        return orjson.loads(json.dumps(lenient, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        return value
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:  # parsed from a text that was nested very deeply
+        return b'"[cut: nested too deeply]"'
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at a path of keys, or None."""
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def first(mapping: dict[str, Any], *keys: str) -> Any:
+    """The value of the first key that has one."""
+    for key in keys:
+        if (value := mapping.get(key)) is not None:
+            return value
+    return None

@@ -1,0 +1,70 @@
+"""Spans and log records as plain Python values, whichever encoding they came in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from otel_evals.errors import TooLarge
+
+Attributes = dict[str, Any]
+
+MAX_RECORDS = 250_000
+MAX_DEPTH = 24  # of lists and maps within one value
+CUT = "[cut: nested too deeply]"
+_ZEROS = {16: "0" * 16, 32: "0" * 32}
+
+
+@dataclass(slots=True)
+class Span:
+    """Ids are lower-case hex as sent, valid or not."""
+
+    trace_id: str
+    span_id: str
+    parent_span_id: str
+    name: str
+    start_ns: int
+    end_ns: int
+    status_code: int
+    status_message: str
+    attributes: Attributes
+    events: list[dict[str, Any]]  # name, time_unix_nano, attributes
+    links: list[dict[str, Any]]  # trace_id, span_id, attributes
+    kind: int
+    flags: int
+    trace_state: str
+    dropped: tuple[int, int, int]  # attributes, events, links
+
+
+@dataclass(slots=True)
+class Log:
+    trace_id: str
+    span_id: str
+    time_ns: int
+    event_name: str
+    severity_number: int
+    severity_text: str
+    body: Any
+    attributes: Attributes
+
+
+@dataclass(slots=True)
+class Origin:
+    """What the records of one resource and one instrumentation scope share."""
+
+    resource: Attributes
+    scope: dict[str, Any]  # name, version, attributes, schema_url, resource_schema_url
+
+
+def origin_of(resource: Attributes, **scope: Any) -> Origin:
+    return Origin(resource, {key: value for key, value in scope.items() if value})
+
+
+def require_few_enough(count: int) -> None:
+    if count > MAX_RECORDS:
+        raise TooLarge(
+            f"The request holds {count:,} records, over the limit of {MAX_RECORDS:,}. "
+            "Send smaller batches."
+        )
+
+
+def is_id(sent: str, digits: int) -> bool:
+    return len(sent) == digits and sent != _ZEROS[digits]

@@ -1,0 +1,175 @@
+"""From received spans to rows of `spans`, `chunks` and `scores`."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from otel_evals import attributes as names
+from otel_evals.pricing import PriceList
+from otel_evals_collector.dialects import reading, scores, values
+from otel_evals_collector.dialects.values import dumps
+from otel_evals_collector.ingest.batch import Batch, Row
+from otel_evals_collector.ingest.masking import Masker
+from otel_evals_collector.ingest.records import Origin, Span, is_id
+
+log = logging.getLogger(__name__)
+
+_STATUS_ERROR = 2
+_JSON_COLUMNS = ("messages", "tool_calls", "documents", "tags")
+
+
+def shared_columns(origin: Origin, masker: Masker) -> Row:
+    resource = origin.resource
+    project = values.name(resource.get(names.PROJECT) or resource.get("openinference.project.name"))
+    service = values.name(resource.get("service.name"))
+    return {"project": masker.text(project or "default"), "service": masker.value(service)}
+
+
+def add_spans(
+    batch: Batch, origin: Origin, spans: Iterable[Span], prices: PriceList, masker: Masker
+) -> None:
+    shared = shared_columns(origin, masker) | {"resource": dumps(masker.value(origin.resource))}
+    envelopes: dict[tuple[Any, ...], bytes] = {}
+    for span in spans:
+        if not (is_id(span.trace_id, 32) and is_id(span.span_id, 16)):
+            _reject(batch, "a trace id must be 16 bytes and a span id 8, not all zero")
+        elif names.CHUNK_INDEX in span.attributes:
+            _add_chunk(batch, span, shared["project"])
+        else:
+            row = shared | _normalised(span, prices, masker)
+            if span.links:
+                row["otlp"] = _envelope(span, origin, masker)
+            else:
+                same = span.kind, span.flags, span.status_code, span.trace_state, span.dropped
+                if same not in envelopes:
+                    envelopes[same] = _envelope(span, origin, masker)
+                row["otlp"] = envelopes[same]
+            batch.spans.append(row)
+            if "evaluations" in row:
+                batch.scores += scores.on_span(row)
+
+
+def _normalised(span: Span, prices: PriceList, masker: Masker) -> Row:
+    if masker.hides_keys:
+        span.attributes = masker.without_keys(span.attributes)
+    try:
+        row = reading.read(span)
+    except Exception:  # the span is still stored whole, and its batch with it
+        log.exception("The attributes of span %s could not be understood", span.span_id)
+        row = {"kind": "task"}
+    if "model" in row:
+        row["cost_usd"] = _cost(row, prices, span.start_ns / 1e9)
+    if row["kind"] == "llm" and "input" not in row and "messages" not in row:
+        row["from_logs"] = True
+    row["name"] = span.name
+    row["attributes"] = span.attributes
+    if span.events:
+        row["events"] = span.events
+    if span.status_code == _STATUS_ERROR:
+        row["status"], row["error"] = "error", _error(span)
+    else:
+        row["status"] = "ok"
+    if masker.active:
+        masker.span(row)
+    _serialise(row)
+    row["trace_id"], row["span_id"] = span.trace_id, span.span_id
+    if is_id(span.parent_span_id, 16):
+        row["parent_span_id"] = span.parent_span_id
+    row["start_time"] = (start := span.start_ns or span.end_ns) // 1000
+    row["end_time"] = (end := max(span.end_ns, start)) // 1000
+    row["duration_ms"] = (end - start) / 1e6
+    row.setdefault("is_judge", False)
+    return row
+
+
+def _serialise(row: Row) -> None:
+    row["attributes"] = dumps(row["attributes"])
+    for column in (*_JSON_COLUMNS, "events"):
+        if column in row:
+            row[column] = dumps(row[column])
+
+
+def _cost(row: Row, prices: PriceList, at_s: float) -> float | None:
+    """A response may name a snapshot or deployment that has no price where the request's has."""
+    get = row.get
+    for model in (row["model"], get("request_model")):
+        cost = prices.cost_usd(
+            model,
+            get("provider"),
+            get("input_tokens"),
+            get("output_tokens"),
+            get("cached_tokens"),
+            get("cache_write_tokens"),
+            at_s,
+        )
+        if cost is not None:
+            return cost
+    return None
+
+
+def _error(span: Span) -> str:
+    if span.status_message:
+        return span.status_message
+    for event in reversed(span.events):
+        said = (event["attributes"].get(f"exception.{part}") for part in ("type", "message"))
+        if found := ": ".join(str(part) for part in said if part):
+            return found
+    return values.name(span.attributes.get("error.type")) or "error"
+
+
+def _envelope(span: Span, origin: Origin, masker: Masker) -> bytes:
+    """What OTLP says of a span beyond the other columns."""
+    said = {
+        "kind": span.kind,
+        "status_code": span.status_code,
+        "flags": span.flags,
+        "trace_state": masker.text(span.trace_state),
+        "links": [link | {"attributes": masker.value(link["attributes"])} for link in span.links],
+        "dropped_attributes_count": span.dropped[0],
+        "dropped_events_count": span.dropped[1],
+        "dropped_links_count": span.dropped[2],
+        "scope": masker.value(origin.scope),
+    }
+    return dumps({key: value for key, value in said.items() if value})
+
+
+def _add_chunk(batch: Batch, span: Span, project: str) -> None:
+    get = span.attributes.get
+    index, offset = values.count(get(names.CHUNK_INDEX)), values.count(get(names.CHUNK_OFFSET))
+    if index is None or not is_id(span.parent_span_id, 16):
+        _reject(batch, "a chunk needs a whole number as its index, and its stream as its parent")
+        return
+    scores = values.parsed(get(names.CHUNK_SCORES))
+    batch.chunks.append(
+        {
+            "project": values.name(get(names.PROJECT)) or project,
+            "trace_id": span.trace_id,
+            "span_id": span.parent_span_id,
+            "chunk_index": index,
+            "char_offset": offset,
+            "text": values.text(get(names.CHUNK_TEXT)) or "",
+            "start_time": span.start_ns // 1000,
+            "end_time": span.end_ns // 1000,
+            "token_offsets": _counts(get(names.CHUNK_TOKEN_OFFSETS)),
+            "token_times_us": _counts(get(names.CHUNK_TOKEN_TIMES_US)),
+            "is_final": bool(values.flag(get(names.CHUNK_FINAL))),
+            "policy": values.name(get(names.CHUNK_POLICY)),
+            "private": bool(values.flag(get(names.CHUNK_PRIVATE))),
+            "scores": dumps(scores).decode() if isinstance(scores, dict) else None,
+            "released_chars": values.count(get(names.CHUNK_RELEASED)),
+            "stop_reason": values.name(get(names.CHUNK_STOP_REASON)),
+        }
+    )
+
+
+def _counts(sent: Any) -> str:
+    """A JSON list of whole numbers. Views cast it, so anything else becomes an empty one."""
+    listed = values.parsed(sent)
+    if not (isinstance(listed, list) and set(map(type, listed)) == {int}):
+        return "[]"
+    return dumps(listed).decode() if max(max(listed), -min(listed)) < values.MAX_COUNT else "[]"
+
+
+def _reject(batch: Batch, reason: str) -> None:
+    batch.rejected += 1
+    batch.rejection = batch.rejection or reason
