@@ -50,3 +50,11 @@ class Detector(Incremental, Protocol):
     def score(self, text: str) -> float:
         """A value from 0 to 1."""
         ...
+
+
+class Finder(Detector, Protocol):
+    """A detector that says where. One finding makes its score 1."""
+
+    def find(self, text: str) -> list[Finding]:
+        """The findings, in order and not overlapping."""
+        ...
