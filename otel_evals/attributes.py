@@ -42,6 +42,7 @@ CHUNK_TOKEN_TIMES_US = "otel_evals.chunk.token_times_us"  # JSON: from the chunk
 CHUNK_FINAL = "otel_evals.chunk.final"
 CHUNK_POLICY = "otel_evals.chunk.policy"
 CHUNK_PRIVATE = "otel_evals.chunk.private"  # check the text, but do not store it
+CHUNK_INPUT = "otel_evals.chunk.input"  # on the first chunk: the prompt, for judges; not stored
 # A verdict on the chunk, where a guard has given one.
 CHUNK_SCORES = "otel_evals.chunk.scores"  # JSON: {check: value}
 CHUNK_RELEASED = "otel_evals.chunk.released"  # code points of the stream released so far
