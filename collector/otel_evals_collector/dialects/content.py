@@ -68,7 +68,7 @@ def _reply(row: Row, response: Any, is_call: bool) -> Any:
         return response
     if calls := [call for message in found for call in message.get("tool_calls", ())]:
         row.setdefault("tool_calls", calls)
-    said = [m["content"] for m in found if m["content"] and m["role"] != "tool"]
+    said = [m["content"] for m in found if m["content"] and m["role"] not in ("tool", "thinking")]
     return said[0 if is_call else -1] if said else None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from otel_evals_collector.dialects.values import dig, parsed
 from otel_evals_collector.ingest.records import Span
 
 Row = dict[str, Any]
@@ -42,21 +43,22 @@ class Dialect:
     fields: Mapping[str, Sequence[Source]]
     marks: tuple[str, ...] = ()
     adjust: Callable[[Span, Row], None] | None = None
+    first_token_events: tuple[str, ...] = ()  # the first span event so named marks the first token
 
 
-def kinds(key: str, known: Mapping[str, str]) -> Read:
-    """An attribute that names the span's kind. A name not in `known` is kept, in lower case."""
+def kinds(key: str, own: Mapping[str, str] | None = None) -> Read:
+    """An attribute that names the span's kind. An unknown name is kept, in lower case."""
+    known = dict.fromkeys(("chain", "workflow", "span", "unknown"), "task") | dict(own or {})
 
     def kind(value: Any) -> str | None:
-        said = str(value).strip('"').lower()
+        if not isinstance(value, str):
+            return None
+        said = value.strip('"').lower()
         return known.get(said, said)
 
     return Read(key, kind)
 
 
-def first_token_at(span: Span, row: Row, event_name: str) -> None:
-    """Take the time to the first token from the first span event of that name."""
-    for event in span.events:
-        if event["name"] == event_name and event["time_unix_nano"] >= span.start_ns:
-            row.setdefault("ttft_ms", (event["time_unix_nano"] - span.start_ns) / 1e6)
-            return
+def inside(key: str, field: str) -> Read:
+    """One field of an attribute that holds a JSON object."""
+    return Read(key, lambda value: dig(parsed(value), field))

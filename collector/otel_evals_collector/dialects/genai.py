@@ -17,6 +17,8 @@ _OPERATIONS = {
     "create_agent": "agent",
     "retrieval": "retriever",
     "rerank": "reranker",
+    "invoke_workflow": "task",
+    "agent_step": "task",
 }
 
 
@@ -26,7 +28,7 @@ def _milliseconds(seconds: Any) -> float | None:
 
 DIALECT = Dialect(
     {
-        "kind": [Read("gen_ai.operation.name", lambda name: _OPERATIONS.get(str(name), "task"))],
+        "kind": [Read("gen_ai.operation.name", lambda name: _OPERATIONS.get(str(name)))],
         "model": [names.RESPONSE_MODEL],
         "request_model": [names.MODEL],
         "provider": [names.PROVIDER, "gen_ai.system"],

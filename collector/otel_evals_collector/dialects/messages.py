@@ -82,7 +82,8 @@ def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     kind = value.get("type")
-    return "role" in value or kind in _CALLS or (isinstance(kind, str) and kind in _ROLES)
+    speaks = "role" in value or (isinstance(kind, str) and kind in _ROLES)
+    return kind in _CALLS or (speaks and any(key in value for key in (*_BODIES, "data")))
 
 
 def question(messages: list[Message]) -> str | None:

@@ -8,15 +8,36 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from otel_evals_collector.dialects import content, genai, messages, own, values
+from otel_evals_collector.dialects import (
+    content,
+    genai,
+    langfuse,
+    langsmith,
+    logfire,
+    messages,
+    mlflow,
+    openinference,
+    openllmetry,
+    own,
+    values,
+    vercel,
+)
 from otel_evals_collector.dialects.dialect import Flat, Read, Row
 from otel_evals_collector.dialects.flattened import rebuilder
 from otel_evals_collector.ingest.records import Attributes, Span
 
 DIALECTS = (
     own.DIALECT,
+    openinference.DIALECT,
+    langsmith.DIALECT,
+    langfuse.DIALECT,
+    mlflow.DIALECT,
+    vercel.DIALECT,
+    openllmetry.DIALECT,
     genai.DIALECT,
+    logfire.DIALECT,
 )
+_FIRST_TOKEN_EVENTS = {name for dialect in DIALECTS for name in dialect.first_token_events}
 
 MAX_PLANNED_KEYS = 512
 
@@ -37,7 +58,7 @@ def _as_sent(value: Any) -> Any:
     return value
 
 
-_SCRUBBED = ("[scrubbed", "[redacted", "<redacted", "__redacted__", "[filtered]")
+_SCRUBBED = ("[scrubbed", "[redacted", "<redacted", "__redacted__", "[filtered]", "[masked]")
 _COUNTS = (
     "input_tokens output_tokens cached_tokens cache_write_tokens reasoning_tokens"
     " token_count released_chars"
@@ -80,6 +101,10 @@ def read(span: Span) -> Row:
         is_call = "prompt" in row or "reply" in row or "request_model" in row or "model" in row
         row["kind"] = "llm" if is_call else "task"
     content.fill(row)
+    for event in span.events:
+        if event["name"] in _FIRST_TOKEN_EVENTS and event["time_unix_nano"] >= span.start_ns:
+            row.setdefault("ttft_ms", (event["time_unix_nano"] - span.start_ns) / 1e6)
+            break
     if "request_model" in row:
         row.setdefault("model", row["request_model"])
     return row

@@ -43,6 +43,7 @@ def fill_from_response(row: Row, response: Any) -> None:
         return  # not an API's response, but perhaps a model's answer in JSON
     fill(row, usage, cache_apart=response.get("type") == "message")  # Anthropic's shape
     if model := name(first(whole, "model", "model_name", "modelVersion", "model_version")):
-        row.setdefault("model", model)
+        # LangChain's summary may hold either the request's model or the response's.
+        row.setdefault("model" if whole is response else "request_model", model)
     if identity := name(whole.get("id")):
         row.setdefault("response_id", identity)

@@ -55,6 +55,11 @@ def parsed(value: Any) -> Any:
         return value
 
 
+def unquoted(value: Any) -> Any:
+    """Text that was sent as a JSON string. Anything else stays as it is."""
+    return parsed(value) if type(value) is str and value.startswith('"') else value
+
+
 def dumps(value: Any) -> bytes:
     try:
         return orjson.dumps(value)

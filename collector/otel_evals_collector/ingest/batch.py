@@ -64,3 +64,9 @@ def table(rows: list[Row], columns: pa.StructType) -> pa.Table:
     slices = range(0, len(rows), _ROWS_A_SLICE)
     arrays = [pa.array(rows[at : at + _ROWS_A_SLICE], columns) for at in slices]
     return pa.Table.from_struct_array(pa.chunked_array(arrays, columns))
+
+
+def rows_of(found: pa.Table) -> list[Row]:
+    """With times as numbers, since a client's may be past what `datetime` holds."""
+    times = (f.with_type(pa.int64()) if pa.types.is_timestamp(f.type) else f for f in found.schema)
+    return list(found.cast(pa.schema(times)).to_pylist())

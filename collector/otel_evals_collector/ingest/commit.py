@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from otel_evals_collector.dialects import events
 from otel_evals_collector.dialects.values import dumps, parsed
-from otel_evals_collector.ingest.batch import CHUNKS, LOGS, SPANS, Batch, Row, table
+from otel_evals_collector.ingest.batch import CHUNKS, LOGS, SPANS, Batch, Row, rows_of, table
 from otel_evals_collector.store import Store, scores
 from otel_evals_collector.store.rows import SHAPES, registered
 
@@ -65,7 +65,7 @@ class Committer:
             if not old.num_rows:
                 return
             con.execute(f"DELETE FROM stored.spans WHERE {theirs}")
-        rows = [row | {"first_seq": row["first_seq"] or row["seq"]} for row in _rows(old)]
+        rows = [row | {"first_seq": row["first_seq"] or row["seq"]} for row in rows_of(old)]
         self._store.insert(con, "spans", table(_with_logged_content(con, rows), SPANS), once=True)
 
     def _link_waiting_scores(self, con: DuckDBPyConnection, spans: list[Row]) -> None:
@@ -89,19 +89,13 @@ class Committer:
                 "UPDATE stored.logs SET trace_id = links.trace_id, span_id = links.span_id"
                 " FROM links WHERE logs.response_id = links.response_id AND logs.trace_id IS NULL"
             )
-        linked = [row | _subject_of(links[row["response_id"]]) for row in _rows(found)]
+        linked = [row | _subject_of(links[row["response_id"]]) for row in rows_of(found)]
         self._store.insert(con, "scores", scores.table(linked))
 
 
 def _recent() -> str:
     """By arrival, so that no client's clock matters."""
     return f"seq > {int((time.time() - JOIN_WINDOW_S) * 1e6)}"
-
-
-def _rows(found: pa.Table) -> list[Row]:
-    """With times as numbers, since a client's may be past what `datetime` holds."""
-    times = (f.with_type(pa.int64()) if pa.types.is_timestamp(f.type) else f for f in found.schema)
-    return list(found.cast(pa.schema(times)).to_pylist())
 
 
 def _subjects(ids: set[Ids]) -> pa.Table:

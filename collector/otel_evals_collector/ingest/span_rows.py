@@ -6,7 +6,7 @@ from typing import Any
 
 from otel_evals import attributes as names
 from otel_evals.pricing import PriceList
-from otel_evals_collector.dialects import reading, scores, values
+from otel_evals_collector.dialects import events, reading, scores, values
 from otel_evals_collector.dialects.values import dumps
 from otel_evals_collector.ingest.batch import Batch, Row
 from otel_evals_collector.ingest.masking import Masker
@@ -60,7 +60,8 @@ def _normalised(span: Span, prices: PriceList, masker: Masker) -> Row:
     if "model" in row:
         row["cost_usd"] = _cost(row, prices, span.start_ns / 1e9)
     if row["kind"] == "llm" and "input" not in row and "messages" not in row:
-        row["from_logs"] = True
+        told = [(e["name"], e["attributes"], {}) for e in span.events if e["name"] in events.NAMES]
+        row |= events.content_of(told) if told else {"from_logs": True}
     row["name"] = span.name
     row["attributes"] = span.attributes
     if span.events:
@@ -68,7 +69,7 @@ def _normalised(span: Span, prices: PriceList, masker: Masker) -> Row:
     if span.status_code == _STATUS_ERROR:
         row["status"], row["error"] = "error", _error(span)
     else:
-        row["status"] = "ok"
+        row["status"] = "error" if "error" in row else "ok"
     if masker.active:
         masker.span(row)
     _serialise(row)
@@ -77,7 +78,7 @@ def _normalised(span: Span, prices: PriceList, masker: Masker) -> Row:
         row["parent_span_id"] = span.parent_span_id
     row["start_time"] = (start := span.start_ns or span.end_ns) // 1000
     row["end_time"] = (end := max(span.end_ns, start)) // 1000
-    row["duration_ms"] = (end - start) / 1e6
+    row.setdefault("duration_ms", (end - start) / 1e6)
     row.setdefault("is_judge", False)
     return row
 
