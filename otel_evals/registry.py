@@ -1,6 +1,5 @@
 """Finding evaluators and tasks by name, by import path, or through entry points."""
 
-import difflib
 import hashlib
 import importlib
 import importlib.util
@@ -13,6 +12,7 @@ from types import ModuleType
 from typing import Any, TypeVar, overload
 
 from otel_evals.errors import Conflict, InvalidInput, NotFound
+from otel_evals.suggestions import did_you_mean, suggestion
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ class Registry:
         if path := self._built_in.get(name) or self._entry_points.get(name):
             return load(path)
         raise NotFound(
-            f"No {self._noun} is named {name!r}.{suggestion(name, self.names())}"
+            f"No {self._noun} is named {name!r}.{did_you_mean(name, self.names())}"
             f" Use module:attr, file.py:attr, or one of: {', '.join(self.names())}."
         )
 
@@ -95,14 +95,8 @@ def construct(name: str, cls: Callable[..., T], options: Mapping[str, Any]) -> T
         hint = ""
         if isinstance(error, TypeError) and known:
             unknown = next((option for option in options if option not in known), "")
-            hint = f"{suggestion(unknown, known)} Its options: {', '.join(known)}."
+            hint = f"{did_you_mean(unknown, known)} Its options: {', '.join(known)}."
         raise InvalidInput(f"{name} cannot be made: {error}.{hint}") from error
-
-
-def suggestion(typed: str, known: list[str]) -> str:
-    """` Did you mean 'x'?`, or nothing."""
-    close = difflib.get_close_matches(typed.lower(), known, n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def load(path: str, folder: Path | None = None) -> Any:

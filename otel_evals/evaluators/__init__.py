@@ -7,6 +7,13 @@ from otel_evals.lazy import exports
 if TYPE_CHECKING:
     from otel_evals.evaluators.base import BaseEvaluator as BaseEvaluator
     from otel_evals.evaluators.base import Evaluator as Evaluator
+    from otel_evals.evaluators.budgets import CostBudget as CostBudget
+    from otel_evals.evaluators.budgets import LatencyBudget as LatencyBudget
+    from otel_evals.evaluators.budgets import Length as Length
+    from otel_evals.evaluators.comparison import Contains as Contains
+    from otel_evals.evaluators.comparison import ExactMatch as ExactMatch
+    from otel_evals.evaluators.comparison import FuzzyMatch as FuzzyMatch
+    from otel_evals.evaluators.comparison import TokenF1 as TokenF1
     from otel_evals.evaluators.functions import EvalFn as EvalFn
     from otel_evals.evaluators.functions import as_evaluator as as_evaluator
     from otel_evals.evaluators.models import NamedEntities as NamedEntities
@@ -14,7 +21,12 @@ if TYPE_CHECKING:
     from otel_evals.evaluators.models import SemanticSimilarity as SemanticSimilarity
     from otel_evals.evaluators.models import TextClassifier as TextClassifier
     from otel_evals.evaluators.models import TopicClassification as TopicClassification
+    from otel_evals.evaluators.numeric import NumericCloseness as NumericCloseness
+    from otel_evals.evaluators.patterns import RegexMatch as RegexMatch
+    from otel_evals.evaluators.patterns import RegexSearch as RegexSearch
     from otel_evals.evaluators.registry import EvaluatorRegistry as EvaluatorRegistry
+    from otel_evals.evaluators.retrieval import RetrievalPrecision as RetrievalPrecision
+    from otel_evals.evaluators.retrieval import RetrievalRecall as RetrievalRecall
     from otel_evals.evaluators.runner import Runner as Runner
     from otel_evals.evaluators.safety import PII as PII
     from otel_evals.evaluators.safety import Jailbreak as Jailbreak
@@ -26,12 +38,18 @@ if TYPE_CHECKING:
     from otel_evals.evaluators.score import Score as Score
     from otel_evals.evaluators.score import ScoreStatus as ScoreStatus
     from otel_evals.evaluators.score import SkipEval as SkipEval
+    from otel_evals.evaluators.sentiment import Sentiment as Sentiment
+    from otel_evals.evaluators.structure import JSONSchema as JSONSchema
+    from otel_evals.evaluators.structure import ValidJSON as ValidJSON
     from otel_evals.evaluators.task_result import TaskResult as TaskResult
+    from otel_evals.evaluators.tool_calls import ExpectedToolCalls as ExpectedToolCalls
 
 __all__, __getattr__, __dir__ = exports(
     __name__,
     {
         "base": ["BaseEvaluator", "Evaluator"],
+        "budgets": ["CostBudget", "LatencyBudget", "Length"],
+        "comparison": ["Contains", "ExactMatch", "FuzzyMatch", "TokenF1"],
         "functions": ["EvalFn", "as_evaluator"],
         "models": [
             "NLIFaithfulness",
@@ -40,11 +58,17 @@ __all__, __getattr__, __dir__ = exports(
             "TextClassifier",
             "TopicClassification",
         ],
+        "numeric": ["NumericCloseness"],
+        "patterns": ["RegexMatch", "RegexSearch"],
         "registry": ["EvaluatorRegistry"],
+        "retrieval": ["RetrievalPrecision", "RetrievalRecall"],
         "runner": ["Runner"],
         "safety": ["Jailbreak", "Keywords", "PII", "Secrets", "Toxicity"],
         "sample": ["Sample"],
         "score": ["EvaluationResult", "Score", "ScoreStatus", "SkipEval"],
+        "sentiment": ["Sentiment"],
+        "structure": ["JSONSchema", "ValidJSON"],
         "task_result": ["TaskResult"],
+        "tool_calls": ["ExpectedToolCalls"],
     },
 )

@@ -54,7 +54,7 @@ _WEAK_KEYS = ("text", "content", "result", "message")
 _ANSWER_KEYS = tuple(name for name in Role.OUTPUT.value if name not in (*_WEAK_KEYS, "chunk"))
 _SIDE_KEYS = frozenset(
     {*Role.DOCUMENTS.value, *Role.TOOL_CALLS.value, *Role.DURATION.value, *Role.COST.value}
-    | {"expected_tool_calls", "expected_documents", "relevant_documents"}
+    | {"expected_tool_calls", "expected_tools", "expected_documents", "relevant_documents"}
 )
 # On a recorded sample these are the `output` column as it stands, even if it holds JSON.
 _VERBATIM = frozenset({"output", "text", "chunk", "cumulative"})
@@ -78,7 +78,14 @@ def default_getter(parameter: Parameter, others: Collection[str]) -> Getter:
         return lambda sample: _messages(sample, name)
     if role is not None:
         return lambda sample: _by_role(sample, name, role)
-    return lambda sample: named(sample, name, others)
+    if not parameter.aliases:
+        return lambda sample: named(sample, name, others)
+
+    def by_any_name(sample: Sample) -> Any:
+        found = (named(sample, each, ["output"]) for each in (name, *parameter.aliases))
+        return next((value for value in found if value is not MISSING), MISSING)
+
+    return by_any_name
 
 
 def fields_for(name: str) -> frozenset[str] | None:
@@ -178,7 +185,7 @@ def _returned(sample: Sample, parameter: Parameter) -> Any:
         return output
     if parameter.name in record:
         return record[parameter.name]
-    if parameter.wants is Wants.RECORD:
+    if parameter.wants in (Wants.RECORD, Wants.WHOLE):
         return record
     if parameter.wants is Wants.ANYTHING and record is not output and parameter.name == "output":
         return output
@@ -294,9 +301,10 @@ def _only(record: Mapping[str, Any], names: Sequence[str], group: str) -> str | 
 
 
 def wrapped_answer(value: Any, keep: Collection[str] = ()) -> Any:
-    """The `x` of `{"answer": x}`, unless that key is one to `keep`; any other value as it is."""
-    if isinstance(value, Mapping) and len(value) == 1:
-        [(key, inner)] = value.items()
-        if key in (*_ANSWER_KEYS, *_WEAK_KEYS) and key not in keep:
-            return inner
-    return value
+    """The `x` of `{"answer": x, ...}`, unless it has a key to `keep`; any other value as it is."""
+    if not isinstance(value, Mapping) or any(key in keep for key in value):
+        return value
+    keys = [key for key in value if key in _ANSWER_KEYS]
+    if not keys and len(value) == 1:
+        keys = [key for key in value if key in _WEAK_KEYS]
+    return value[keys[0]] if len(keys) == 1 else value

@@ -12,12 +12,13 @@ from typing import Any
 class Wants(Enum):
     TEXT = auto()  # annotated `str`
     RECORD = auto()  # annotated `dict`: the whole output, not the answer inside it
+    WHOLE = auto()  # the output as it was returned or recorded
     ANYTHING = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
-    """A value to fill. A mapping may name it by `name` or by one of `aliases`."""
+    """A value to fill. A mapping, or the sample, may name it by `name` or by one of `aliases`."""
 
     name: str
     wants: Wants = Wants.ANYTHING

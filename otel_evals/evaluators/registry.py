@@ -11,7 +11,8 @@ from otel_evals.errors import InvalidInput
 from otel_evals.evaluators.base import CommonOptions, Evaluator
 from otel_evals.evaluators.functions import EvalFn, as_evaluator
 from otel_evals.evaluators.parameters import takes_any_keyword
-from otel_evals.registry import Registry, construct, suggestion
+from otel_evals.registry import Registry, construct
+from otel_evals.suggestions import suggestion
 
 _BUILT_IN = {
     "answer_relevance": "AnswerRelevance",

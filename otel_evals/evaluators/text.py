@@ -2,12 +2,15 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from enum import Enum
 from typing import Any
 
 import orjson
 
 _CONTENT_KEYS = ("content", "text", "page_content")
+_FENCED = re.compile(r"(?s)(`{3,})(?!`)(?:[\w-]*[ \t]*\r?\n|json)?(.*)\1")
 
 
 def storable(text: str) -> str:
@@ -34,6 +37,10 @@ def record_of(value: Any) -> Mapping[str, Any] | None:
 def _plain(value: Any) -> Any:
     if (record := record_of(value)) is not None:
         return dict(record)
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
@@ -50,6 +57,33 @@ def parsed(value: Any) -> Any:
         except ValueError:
             pass
     return value
+
+
+def json_value(value: Any) -> Any:
+    """What a text says as JSON, if it is JSON; any other value as plain dicts and lists."""
+    try:
+        return json.loads(as_text(value))
+    except (ValueError, RecursionError):
+        return value
+
+
+def same_value(first: Any, second: Any, plain: Callable[[str], str] = str) -> bool:
+    """Equality as in JSON, where true is not 1. Texts are compared after `plain`."""
+    if isinstance(first, str) and isinstance(second, str):
+        return plain(first) == plain(second)
+    if isinstance(first, dict) and isinstance(second, dict):
+        same_keys = first.keys() == second.keys()
+        return same_keys and all(same_value(first[key], second[key], plain) for key in first)
+    if isinstance(first, list) and isinstance(second, list):
+        pairs = zip(first, second, strict=False)
+        return len(first) == len(second) and all(same_value(a, b, plain) for a, b in pairs)
+    return isinstance(first, bool) == isinstance(second, bool) and bool(first == second)
+
+
+def unfenced(text: str) -> str:
+    """What is inside, if all of `text` is one Markdown fence."""
+    fenced = _FENCED.fullmatch(text.strip())
+    return fenced[2] if fenced else text
 
 
 def field_of(record: Any, *names: str) -> Any:
