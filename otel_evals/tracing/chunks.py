@@ -1,12 +1,20 @@
 """A piece of a stream, and its form as a chunk span."""
 
+from __future__ import annotations
+
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import orjson
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from otel_evals import attributes as names
+
+if TYPE_CHECKING:
+    from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(slots=True)
@@ -41,7 +49,7 @@ class Chunk:
         add(key=names.CHUNK_INDEX).value.int_value = self.index
         add(key=names.CHUNK_OFFSET).value.int_value = self.offset
         # One replacement for each lone surrogate, so that the offsets still hold.
-        add(key=names.CHUNK_TEXT).value.string_value = self.text.encode(errors="replace").decode()
+        add(key=names.CHUNK_TEXT).value.string_value = _SURROGATE.sub("\ufffd", self.text)
         add(key=names.CHUNK_TOKEN_OFFSETS).value.string_value = _json(self.token_offsets)
         add(key=names.CHUNK_TOKEN_TIMES_US).value.string_value = _json(self.token_times_us)
         if self.final:

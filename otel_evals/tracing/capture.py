@@ -1,0 +1,230 @@
+"""An app's values as bounded, valid JSON, without credentials and without objects' insides."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import inspect
+import math
+import re
+import sys
+from collections import ChainMap, UserDict, deque
+from collections.abc import Callable, Iterable
+from enum import Enum
+from functools import lru_cache
+from numbers import Number
+from pathlib import PurePath
+from types import MappingProxyType
+from typing import Any
+from uuid import UUID
+
+import orjson
+
+MAX_CHARS = 1_000_000
+MAX_DEPTH = 32
+REDACTED = "[redacted]"
+MASK_FAILED = "[mask failed]"
+
+Mask = Callable[[str], str]
+
+# What one element counts for, so that the limit bounds the walk's time as well as its result.
+_ELEMENT_CHARS = 16
+# A mask sees this far past a cut, so that it still recognises what the cut would split.
+_MASK_OVERLAP = 1000
+_CREDENTIAL = re.compile(
+    r"(^|_)(passw(or)?d|pwd|passphrase|secret|authori[sz]ation|credentials?|cookies?|bearer|jwt)(_|$)"
+    r"|(api|access|private|secret|signing|encryption|subscription|license|master)_?keys?$"
+    r"|(^|_)(auth|dsn|connection_string|database_url)$|(password|secret)s?$"
+    r"|(?<!eos_)(?<!bos_)(?<!pad_)(?<!max_)(?<!per_)(?<!stop_)(?<!first_)token$"
+)
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
+# Not every Mapping: a web request and `os.environ` are mappings too.
+_MAPPINGS = (dict, MappingProxyType, UserDict, ChainMap)
+_SEQUENCES = (list, tuple, set, frozenset, deque)
+
+
+def to_json(value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None) -> str:
+    """JSON of at most `max_chars` characters, with any cut marked. It never raises."""
+    room = max_chars
+    while room:
+        text = orjson.dumps(_Walk(room, mask).copy(value, 0)).decode()
+        if len(text) <= max_chars:
+            return text
+        room //= 2  # escapes made it longer than its content
+    return '"…"'
+
+
+def to_text(value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None) -> str:
+    """A string as itself, and anything else as JSON."""
+    if isinstance(value, str):
+        return _string(str.__str__(value), max_chars, mask)
+    return to_json(value, max_chars, mask)
+
+
+def well_formed(text: str) -> str:
+    """The text with U+FFFD in place of each lone surrogate, which UTF-8 cannot carry."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def cut(text: str, max_chars: int, length: int) -> str:
+    """The start of a text of `length` characters, with a mark, in `max_chars` at most."""
+    mark = f"…[cut from {length} characters]"
+    return text[: max(max_chars - len(mark), 0)] + mark
+
+
+def _string(text: str, max_chars: int, mask: Mask | None) -> str:
+    length = len(text)
+    if mask:
+        try:
+            text = str.__str__(mask(text[: max_chars + _MASK_OVERLAP]))
+        except Exception:
+            return MASK_FAILED
+    if length > max_chars or len(text) > max_chars:
+        text = cut(text, max_chars, max(length, len(text)))
+    return well_formed(text)
+
+
+@lru_cache(maxsize=4096)
+def _is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(_WORD_BREAK.sub("_", name).strip("_").lower()))
+
+
+class _Walk:
+    """Copies a value into JSON's own types, until its room is used up."""
+
+    __slots__ = ("_mask", "_open", "_room")
+
+    def __init__(self, room: int, mask: Mask | None) -> None:
+        self._room = room
+        self._mask = mask
+        self._open: set[int] = set()
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        self._room -= _ELEMENT_CHARS
+        if kind is str:
+            # An oversized string leaves half of the room to its neighbours.
+            fits = len(value) <= self._room
+            text = _string(value, self._room if fits else max(self._room // 2, 40), self._mask)
+            self._room -= len(text)
+            return text
+        if value is None or kind is bool or (kind is int and -(2**63) <= value < 2**64):
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else _NOT_FINITE[str(value)]
+        identity = id(value)
+        if identity in self._open:
+            return "[circular]"
+        if depth >= MAX_DEPTH:
+            return "…[cut: nested too deeply]"
+        self._open.add(identity)
+        try:
+            if kind is dict:
+                return self._object(value.items(), depth + 1)
+            return self._other(value, depth + 1)
+        except Exception:  # its own code failed, or another thread changed it
+            return f"<{kind.__name__}>"
+        finally:
+            self._open.discard(identity)
+
+    def _other(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if issubclass(kind, _MAPPINGS):
+            return self._object(value.items(), depth)
+        if issubclass(kind, tuple):
+            if hasattr(kind, "_fields"):
+                return self._object(zip(value._fields, value, strict=True), depth)
+            if len(value) == 2 and isinstance(value[0], str) and _is_credential(value[0][:200]):
+                value = (value[0], REDACTED)  # one of a list of headers
+        if issubclass(kind, _SEQUENCES):
+            return self._array(value, len(value), depth)
+        if (fields := _fields_of(value)) is not None:
+            return self._object(fields, depth)
+        if issubclass(kind, int) and not issubclass(kind, Enum):
+            digits = int.__repr__(value)
+            self._room -= len(digits)
+            return orjson.Fragment(digits)
+        if numpy := sys.modules.get("numpy"):
+            if issubclass(kind, numpy.ndarray) and value.ndim:
+                return self._array(value, len(value), depth)
+            if issubclass(kind, numpy.generic | numpy.ndarray):
+                return self.copy(value.item(), depth)
+        return self.copy(_scalar(value), depth)
+
+    def _object(self, items: Iterable[tuple[Any, Any]], depth: int) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for key, value in items:
+            if self._room <= 0:
+                result["…"] = "…[cut: more keys]"
+                break
+            name = _string(key if type(key) is str else str(_scalar(key)), 500, self._mask)
+            self._room -= len(name)
+            result[name] = REDACTED if _is_credential(name) else self.copy(value, depth)
+        return result
+
+    def _array(self, items: Iterable[Any], length: int, depth: int) -> list[Any]:
+        result: list[Any] = []
+        for item in items:
+            if self._room <= 0:
+                result.append(f"…[cut from {length} items]")
+                break
+            result.append(self.copy(item, depth))
+        return result
+
+
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+def _fields_of(value: Any) -> Iterable[tuple[str, Any]] | None:
+    """The fields that a dataclass or a pydantic model shows of itself."""
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return ((f.name, getattr(value, f.name)) for f in dataclasses.fields(kind) if f.repr)
+    if (declared := getattr(kind, "__pydantic_fields__", None)) is None:
+        return None
+    hidden = {name for name, field in declared.items() if field.exclude or not field.repr}
+    return ((name, field) for name, field in value if name not in hidden)
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if value is None or isinstance(value, UUID | Number | PurePath | datetime.timedelta | range):
+        return str(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return f"<{len(value)} bytes>"
+    if isinstance(value, tuple):  # as a key
+        return ",".join(str(_scalar(part)) for part in value)
+    return f"<{type(value).__name__}>"
+
+
+class Arguments:
+    """Names a call's arguments, far faster than `Signature.bind` does."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):  # some built-in functions have no signature
+            parameters = []
+        self._names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
+        self._receiver = self._names[0] if self._names[:1] in (["self"], ["cls"]) else None
+        self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named = dict(zip(self._names, args, strict=False))
+        if len(args) > len(self._names):
+            named[self._rest] = list(args[len(self._names) :])
+        if kwargs:
+            named.update(kwargs)
+        if self._receiver:
+            named.pop(self._receiver, None)
+        return named
