@@ -67,4 +67,4 @@ def _score(name: str, value: Any, label: Any, reasoning: Any) -> Row:
 
 
 def _json(value: Any) -> str | None:
-    return None if value is None else values.dumps(values.parsed(value)).decode()
+    return None if value is None else values.dumps(values.parsed(value))

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+CUT = "[cut: nested too deeply]"
 MAX_COUNT = 2**40  # sums of any number of counts still fit 64 bits
 
 
@@ -13,7 +14,7 @@ def text(value: Any) -> str | None:
     """Text as it is, anything else as JSON."""
     if value is None or type(value) is str:
         return value
-    return dumps(value).decode()
+    return dumps(value)
 
 
 def name(value: Any) -> str | None:
@@ -60,11 +61,11 @@ def unquoted(value: Any) -> Any:
     return parsed(value) if type(value) is str and value.startswith('"') else value
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: Any) -> str:
     try:
-        return orjson.dumps(value)
+        return orjson.dumps(value).decode()  # orjson's own bytes keep a buffer of 4 KiB each
     except orjson.JSONEncodeError:  # parsed from a text that was nested very deeply
-        return b'"[cut: nested too deeply]"'
+        return f'"{CUT}"'
 
 
 def dig(value: Any, *path: str) -> Any:

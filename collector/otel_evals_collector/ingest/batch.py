@@ -9,6 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from otel_evals_collector.ingest import limits
+
 Row = dict[str, Any]
 
 # Building an array holds the interpreter, so other threads get their turn between slices.
@@ -23,11 +25,24 @@ class Batch:
     scores: list[Row] = field(default_factory=list)
     rejected: int = 0
     rejection: str = ""  # why the first one was
+    repeated_bytes: int = 0  # of resources and scopes, which are stored with each row
+
+    def reject(self, reason: str) -> None:
+        self.rejected += 1
+        self.rejection = self.rejection or reason
+
+    def repeat(self, size: int) -> None:
+        self.repeated_bytes += size
+        limits.require_little_repeated(self.repeated_bytes)
 
 
-def _columns(texts: str, times: str, integers: str, **others: pa.DataType) -> pa.StructType:
-    return pa.struct(
+Columns = dict[str, pa.DataType]
+
+
+def _columns(texts: str, json: str, times: str, integers: str, **others: pa.DataType) -> Columns:
+    return (
         dict.fromkeys(texts.split(), pa.string())
+        | dict.fromkeys(json.split(), pa.json_())
         | dict.fromkeys(times.split(), pa.timestamp("us", "UTC"))
         | dict.fromkeys(integers.split(), pa.int64())
         | others
@@ -35,11 +50,13 @@ def _columns(texts: str, times: str, integers: str, **others: pa.DataType) -> pa
 
 
 SPANS = _columns(
-    "project service trace_id span_id parent_span_id name kind status error input output messages"
-    " model provider response_id tool_calls documents session_id user_id tags experiment_id policy"
-    " stop_reason attributes events resource otlp",
+    "project service trace_id span_id parent_span_id name kind status error input output model"
+    " provider response_id session_id user_id experiment_id policy stop_reason packed_messages"
+    " packed_attributes",
+    "tool_calls documents tags events resource otlp",
     "start_time end_time",
-    "input_tokens output_tokens cached_tokens reasoning_tokens token_count released_chars first_seq",
+    "input_tokens output_tokens cached_tokens reasoning_tokens token_count released_chars"
+    " first_seq",
     duration_ms=pa.float64(),
     cost_usd=pa.float64(),
     ttft_ms=pa.float64(),
@@ -47,23 +64,35 @@ SPANS = _columns(
     from_logs=pa.bool_(),
 )
 CHUNKS = _columns(
-    "project trace_id span_id text token_offsets token_times_us policy scores stop_reason",
+    "project trace_id span_id text policy stop_reason",
+    "token_offsets token_times_us scores",
     "start_time end_time",
     "chunk_index char_offset released_chars",
     is_final=pa.bool_(),
 )
 LOGS = _columns(
-    "digest project service trace_id span_id response_id event_name severity body attributes",
+    "digest project service trace_id span_id response_id event_name severity",
+    "body attributes resource",
     "time",
     "",
     span_key=pa.uint64(),
 )
 
 
-def table(rows: list[Row], columns: pa.StructType) -> pa.Table:
-    slices = range(0, len(rows), _ROWS_A_SLICE)
-    arrays = [pa.array(rows[at : at + _ROWS_A_SLICE], columns) for at in slices]
-    return pa.Table.from_struct_array(pa.chunked_array(arrays, columns))
+def table(rows: list[Row], columns: Columns) -> pa.Table:
+    """Only the columns that some row has. JSON is marked as such, so DuckDB does not check it."""
+    present = set().union(*rows)
+    schema = pa.schema(item for item in columns.items() if item[0] in present)
+    plain = pa.struct((f.name, getattr(f.type, "storage_type", f.type)) for f in schema)
+    batches = []
+    for at in range(0, len(rows), _ROWS_A_SLICE):
+        arrays = pa.array(rows[at : at + _ROWS_A_SLICE], plain).flatten()
+        marked = [
+            kind.wrap_array(array) if isinstance(kind, pa.JsonType) else array
+            for kind, array in zip(schema.types, arrays, strict=True)
+        ]
+        batches.append(pa.RecordBatch.from_arrays(marked, schema=schema))
+    return pa.Table.from_batches(batches, schema)
 
 
 def rows_of(found: pa.Table) -> list[Row]:

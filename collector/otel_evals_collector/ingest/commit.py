@@ -9,15 +9,16 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from otel_evals_collector.dialects import events
-from otel_evals_collector.dialects.values import dumps, parsed
+from otel_evals_collector.dialects.values import dumps, parsed, text
 from otel_evals_collector.ingest.batch import CHUNKS, LOGS, SPANS, Batch, Row, rows_of, table
 from otel_evals_collector.store import Store, scores
-from otel_evals_collector.store.rows import SHAPES, registered
+from otel_evals_collector.store.rows import SHAPES, near, registered
 
 JOIN_WINDOW_S = 24 * 3600
 
-_SUBJECTS = pa.struct({"trace_id": pa.string(), "span_id": pa.string(), "span_key": pa.uint64()})
-_LINKS = pa.struct(dict.fromkeys(["response_id", "project", "trace_id", "span_id"], pa.string()))
+_SUBJECTS = {"trace_id": pa.string(), "span_id": pa.string(), "span_key": pa.uint64()}
+_LINKS = dict.fromkeys(["response_id", "project", "trace_id", "span_id"], pa.string())
+_LINKED = "SELECT response_id FROM links"
 _AWAITED = "(metadata->>'response_id')"
 
 Ids = tuple[str, str]
@@ -39,7 +40,8 @@ class Committer:
             insert(con, "spans", table(_with_logged_content(con, spans), SPANS), once=True)
             self._link_waiting_scores(con, spans)
         if chunks := [row for batch in batches for row in batch.chunks]:
-            insert(con, "chunks", table(chunks, CHUNKS), once=True)
+            if insert(con, "chunks", table(chunks, CHUNKS), once=True).num_rows < len(chunks):
+                _replace_texts(con, [row for row in chunks if row.get("settled")])
         if rows := [row for batch in batches for row in batch.scores]:
             insert(con, "scores", scores.table(rows), once=True)
 
@@ -78,7 +80,7 @@ class Committer:
         if not links:
             return
         with registered(con, "links", table(list(links.values()), _LINKS)):
-            theirs = f"{_recent()} AND trace_id IS NULL AND {_AWAITED} IN (SELECT response_id FROM links)"
+            theirs = f"{_recent()} AND trace_id IS NULL AND {_AWAITED} IN ({_LINKED})"
             found = con.sql(
                 f"SELECT *, {_AWAITED} AS response_id FROM stored.scores WHERE {theirs}"
             ).to_arrow_table()
@@ -91,6 +93,21 @@ class Committer:
             )
         linked = [row | _subject_of(links[row["response_id"]]) for row in rows_of(found)]
         self._store.insert(con, "scores", scores.table(linked))
+
+
+def _replace_texts(con: DuckDBPyConnection, settled: list[Row]) -> None:
+    """Give chunks that were stored with undecided text their last form."""
+    if not settled:
+        return
+    times = [row["start_time"] for row in settled]
+    with registered(con, "settled", table(settled, CHUNKS)):
+        con.execute(
+            "UPDATE stored.chunks old SET text = settled.text FROM settled"
+            f" WHERE {near('old.start_time', min(times), max(times))}"
+            " AND old.trace_id = settled.trace_id AND old.span_id = settled.span_id"
+            " AND old.chunk_index = settled.chunk_index AND old.text <> settled.text"
+            " AND length(old.text) = length(settled.text) AND contains(old.text, '*')"
+        )
 
 
 def _recent() -> str:
@@ -152,5 +169,5 @@ def _with_logged_content(con: DuckDBPyConnection, spans: list[Row]) -> list[Row]
 
 
 def _content(said: list[tuple[str, Any, Any]]) -> Row:
-    found = events.content_of(said)
-    return {key: value if isinstance(value, str) else dumps(value) for key, value in found.items()}
+    found = {key: text(value) for key, value in events.content_of(said).items()}
+    return found | {"packed_messages": found.get("messages")}

@@ -12,15 +12,16 @@ from opentelemetry.proto.logs.v1.logs_pb2 import SeverityNumber
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_evals.errors import InvalidInput
+from otel_evals_collector.dialects.values import CUT
+from otel_evals_collector.ingest import limits
 from otel_evals_collector.ingest.records import (
-    CUT,
     MAX_DEPTH,
     Attributes,
     Log,
     Origin,
     Span,
+    bytes_as_text,
     origin_of,
-    require_few_enough,
 )
 
 Record = TypeVar("Record")
@@ -63,7 +64,7 @@ def _groups(
                     schema_url=_text(group, "schemaUrl"),
                     resource_schema_url=_text(resource, "schemaUrl"),
                 )
-                require_few_enough(count := count + len(_list(group, records)))
+                limits.require_few_records(count := count + len(_list(group, records)))
                 yield origin, [read(record) for record in _list(group, records)]
     except _WRONG_SHAPE as error:
         raise InvalidInput(f"The JSON is not an OTLP request, at {place}: {error}.") from error
@@ -125,15 +126,27 @@ def _log(record: dict[str, Any]) -> Log:
 
 
 def _attributes(pairs: Any, depth: int = 0) -> Attributes:
-    return {str(pair.get("key", "")): _value(pair.get("value"), depth) for pair in pairs or ()}
+    found = {}
+    for pair in pairs or ():
+        value = pair.get("value")
+        text = value.get("stringValue") if type(value) is dict else None
+        found[str(pair.get("key", ""))] = text if type(text) is str else _value(value, depth)
+    return found
 
 
 def _value(value: Any, depth: int) -> Any:
-    for kind, held in value.items() if value else ():
+    if not isinstance(value, dict):  # not an AnyValue, but its meaning is plain
+        return None if value is None else str(value)
+    for kind, held in value.items():
         if held is None:
             continue
-        if kind in ("stringValue", "bytesValue"):
+        if kind == "stringValue":
             return held if type(held) is str else str(held)
+        if kind == "bytesValue":
+            try:
+                return bytes_as_text(base64.b64decode(held, validate=True))
+            except _WRONG_SHAPE:
+                return str(held)
         if kind == "boolValue":
             return held in (True, "true")
         if kind in ("intValue", "doubleValue"):
@@ -189,6 +202,7 @@ def _list(parent: Any, key: str) -> list[Any]:
 
 
 def _loads(body: bytes) -> Any:
+    limits.require_few_json_parts(body)
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError:

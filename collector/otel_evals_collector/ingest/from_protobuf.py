@@ -1,6 +1,5 @@
 """Reading OTLP's protobuf encoding."""
 
-import base64
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
@@ -14,15 +13,16 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_evals.errors import InvalidInput
+from otel_evals_collector.dialects.values import CUT
+from otel_evals_collector.ingest import limits
 from otel_evals_collector.ingest.records import (
-    CUT,
     MAX_DEPTH,
     Attributes,
     Log,
     Origin,
     Span,
+    bytes_as_text,
     origin_of,
-    require_few_enough,
 )
 
 M = TypeVar("M", bound=Message)
@@ -33,7 +33,7 @@ _FIXED_WIDTHS = {1: 8, 5: 4}  # by wire type
 
 def spans(body: bytes) -> Iterator[tuple[Origin, Iterable[Span]]]:
     resources = _parse(ExportTraceServiceRequest, body).resource_spans
-    require_few_enough(sum(len(scope.spans) for r in resources for scope in r.scope_spans))
+    limits.require_few_records(sum(len(scope.spans) for r in resources for scope in r.scope_spans))
     for resource in resources:
         shared = _attributes(resource.resource.attributes)
         for scope in resource.scope_spans:
@@ -42,7 +42,9 @@ def spans(body: bytes) -> Iterator[tuple[Origin, Iterable[Span]]]:
 
 def logs(body: bytes) -> Iterator[tuple[Origin, Iterable[Log]]]:
     resources = _parse(ExportLogsServiceRequest, body).resource_logs
-    require_few_enough(sum(len(scope.log_records) for r in resources for scope in r.scope_logs))
+    limits.require_few_records(
+        sum(len(scope.log_records) for r in resources for scope in r.scope_logs)
+    )
     for resource in resources:
         shared = _attributes(resource.resource.attributes)
         for scope in resource.scope_logs:
@@ -126,7 +128,7 @@ def _value(value: AnyValue, depth: int) -> Any:
     if kind in ("string_value", "int_value", "bool_value"):
         return getattr(value, kind)
     if kind == "bytes_value":
-        return base64.b64encode(value.bytes_value).decode()
+        return bytes_as_text(value.bytes_value)
     if kind not in ("array_value", "kvlist_value"):
         return None
     if depth >= MAX_DEPTH:
@@ -137,6 +139,7 @@ def _value(value: AnyValue, depth: int) -> Any:
 
 
 def _parse(kind: type[M], body: bytes) -> M:
+    limits.require_few_protobuf_parts(body, kind.DESCRIPTOR)
     try:
         try:
             return kind.FromString(body)

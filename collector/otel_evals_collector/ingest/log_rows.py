@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from otel_evals import attributes as names
 from otel_evals_collector.dialects import events, scores, values
 from otel_evals_collector.dialects.values import dumps
-from otel_evals_collector.ingest.batch import Batch
+from otel_evals_collector.ingest.batch import Batch, Row
 from otel_evals_collector.ingest.masking import Masker
 from otel_evals_collector.ingest.records import Log, Origin, is_id
 from otel_evals_collector.ingest.span_rows import shared_columns
@@ -20,10 +20,11 @@ def add_logs(batch: Batch, origin: Origin, logs: Iterable[Log], masker: Masker) 
     shared = shared_columns(origin, masker)
     seen: Counter[bytes] = Counter()
     for log in logs:
+        batch.repeat(len(shared["resource"]))
         get = log.attributes.get
         event = log.event_name or values.name(get("event.name"))
         has_trace = is_id(log.trace_id, 32)
-        row = shared | {
+        row: Row = shared | {
             "trace_id": log.trace_id if has_trace else None,
             "span_id": log.span_id if has_trace and is_id(log.span_id, 16) else None,
             "time": log.time_ns // 1000,
@@ -44,8 +45,7 @@ def add_logs(batch: Batch, origin: Origin, logs: Iterable[Log], masker: Masker) 
         elif event == names.SCORE_EVENT:
             score = scores.in_event(masker.without_keys(log.attributes))
             if score is None:
-                batch.rejected += 1
-                batch.rejection = f"an evaluation event needs {names.SCORE_NAME}"
+                batch.reject(f"an evaluation event needs {names.SCORE_NAME}")
                 continue
             created_at = (log.time_ns or time.time_ns()) // 1000
             row["score"] = masker.score(score) | {"created_at": created_at}

@@ -1,54 +1,44 @@
 """The config's masking rules, applied to text and to anything that holds text."""
 
+import copy
 import hmac
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import translate
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow as pa
 
 from otel_evals import detectors
-from otel_evals.detectors.base import Finding, Scanner
-from otel_evals_collector.dialects.values import dumps, parsed
+from otel_evals.detectors.matching import RuleDetector
+from otel_evals_collector.dialects.values import CUT, dumps, parsed
 from otel_evals_collector.ingest.batch import Row
 from otel_evals_collector.ingest.config import Masking
-from otel_evals_collector.ingest.records import CUT, Attributes
+from otel_evals_collector.ingest.records import Attributes
+
+log = logging.getLogger(__name__)
 
 MASKED = "[MASKED]"
 MAX_DEPTH = 100
-_SHORTEST_TELLING_NUMBER = 10**6
+MAX_NAMED_CHARS = 512
 
-_SPAN_TEXTS = [
-    "project",
-    "name",
-    "error",
-    "input",
-    "output",
-    "messages",
-    "tool_calls",
-    "documents",
-    "tags",
-    "model",
-    "provider",
-    "policy",
-    "stop_reason",
-    "attributes",
-    "events",
-    "evaluations",
-]
+_SPAN_TEXTS = (
+    *("project", "name", "kind", "error", "input", "output", "messages", "tool_calls"),
+    *("documents", "tags", "model", "provider", "policy", "stop_reason", "attributes", "events"),
+)
 _SPAN_IDS = ("session_id", "user_id", "response_id")
-_SCORE_TEXTS = ("name", "label", "reasoning", "error", "evaluator", "evaluator_version", "rule")
+_SCORE_TEXTS = ("project", "name", "label", "reasoning", "error", "evaluator", "rule")
 _SCORE_JSON = ("metadata", "evaluator_options")
+# A pseudonym has no digits, so that no rule takes it for a number.
+_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
+_PSEUDONYM = re.compile("masked-[a-p]{24}")
+_ESCAPE = re.compile(r"\\[nrt]")
+
+Match = tuple[int, int, str]  # start, end, replacement
 
 
-class Finder(Protocol):
-    def find(self, text: str) -> list[Finding]: ...
-
-    def scanner(self) -> Scanner: ...
-
-
-def finder_for(rule: Masking) -> Finder | None:
+def finder_for(rule: Masking) -> RuleDetector | None:
     """Raises `InvalidInput` for a bad pattern or an unknown kind."""
     match rule.type:
         case "pii":
@@ -68,42 +58,40 @@ class Masker:
     def __init__(self, rules: Sequence[Masking] = (), secret: bytes = b"") -> None:
         self.active = bool(rules)
         self._secret = secret
-        self._finders = [(f, rule.replacement) for rule in rules if (f := finder_for(rule))]
+        self._rules = [(finder, rule) for rule in rules if (finder := finder_for(rule))]
+        self._patterns = [(finder, rule) for finder, rule in self._rules if rule.pattern]
         self._keys = [
             (re.compile("|".join(map(translate, rule.keys)), re.IGNORECASE), rule.replacement)
             for rule in rules
             if rule.keys
         ]
-        self.hides_keys = bool(self._keys)
-        self.finders = [finder for finder, _ in self._finders]
-        self._known: dict[str, str] | None = None
+        self.finders = [finder for finder, _ in self._rules]
+        self._known: dict[str | tuple[str, str], str] | None = None
 
     def remembering(self) -> "Masker":
         """A masker for one request. A prompt stands in many places there, and is searched once."""
         if not self.active:
             return self
-        twin = object.__new__(Masker)
-        vars(twin).update(vars(self), _known={})
+        twin = copy.copy(self)
+        twin._known = {}
         return twin
 
     def text(self, text: str, depth: int = 0) -> str:
         """`text` with each match replaced. JSON is masked value by value, and stays JSON."""
         if not self.active:
             return text
-        if self._known is None:
-            return self._text(text, depth)
-        if (masked := self._known.get(text)) is None:
-            masked = self._known[text] = self._text(text, depth)
+        known = {} if self._known is None else self._known
+        if (masked := known.get(text)) is None:
+            masked = known[text] = self._text(text, depth)
         return masked
 
     def json(self, text: str) -> str:
-        """JSON text, masked and still valid, even if it is a bare number."""
+        """JSON text, masked and still valid."""
         masked = self.text(text)
-        is_bare = text.lstrip()[:1] not in ("{", "[", '"')
-        return dumps(masked).decode() if is_bare and masked != text else masked
+        return masked if masked == text or parsed(masked) is not masked else dumps(masked)
 
     def value(self, value: Any, depth: int = 0) -> Any:
-        """A copy of a JSON-like value with its keys, texts and long numbers masked."""
+        """A copy of a JSON-like value with its keys, texts and whole numbers masked."""
         if not self.active:
             return value
         if isinstance(value, str):
@@ -113,28 +101,31 @@ class Masker:
         if isinstance(value, dict):
             masked: dict[str, Any] = {}
             for key, item in self.without_keys(value).items():
-                name = self.text(key, depth)
+                name = self.text(str(key), depth)
                 name = f"{name} {len(masked)}" if name in masked else name
-                masked[name] = item if key == "time_unix_nano" else self.value(item, depth + 1)
+                masked[name] = self._field(str(key), item, depth + 1)
             return masked
         if isinstance(value, list):
             return [self.value(item, depth + 1) for item in value]
-        if isinstance(value, int | float) and abs(value) >= _SHORTEST_TELLING_NUMBER:
-            digits = str(value).removesuffix(".0")
-            return value if (hidden := self._plain(digits)) == digits else hidden
+        if (digits := _digits(value)) and (hidden := self.text(digits)) != digits:
+            return hidden
         return value
+
+    def hides(self, key: str) -> bool:
+        return any(keys.match(key) for keys, _ in self._keys)
 
     def without_keys(self, attributes: Attributes) -> Attributes:
         for keys, replacement in self._keys:
             hidden = MASKED if replacement is None else replacement
-            attributes = {k: hidden if keys.match(k) else v for k, v in attributes.items()}
+            attributes = {k: hidden if keys.match(str(k)) else v for k, v in attributes.items()}
         return attributes
 
     def identity(self, sent: str | None) -> str | None:
         """An id that a rule matches becomes a pseudonym, so that two users do not become one."""
-        if sent is None or self._plain(sent) == sent:
+        if sent is None or self.text(sent) == sent or _PSEUDONYM.fullmatch(sent):
             return sent
-        return "masked-" + hmac.new(self._secret, sent.encode(), "sha256").hexdigest()[:20]
+        digest = hmac.new(self._secret, sent.encode(), "sha256").hexdigest()
+        return "masked-" + digest[:24].translate(_AS_LETTERS)
 
     def span(self, row: Row) -> None:
         """Mask a span's row in place, before its JSON columns are written out."""
@@ -148,8 +139,8 @@ class Masker:
     def score(self, row: Row) -> Row:
         if not self.active:
             return row
-        masked = {column: self.text(row[column]) for column in _SCORE_TEXTS if row.get(column)}
-        masked |= {column: self.json(row[column]) for column in _SCORE_JSON if row.get(column)}
+        masked: Row = {c: self.text(row[c]) for c in _SCORE_TEXTS if row.get(c)}
+        masked |= {c: self.json(row[c]) for c in _SCORE_JSON if row.get(c)}
         return row | masked | {"session_id": self.identity(row.get("session_id"))}
 
     def scores(self, rows: pa.Table) -> pa.Table:
@@ -161,24 +152,58 @@ class Masker:
     def _text(self, text: str, depth: int) -> str:
         value = parsed(text)
         if value is text:
-            return self._plain(text)
+            return _replaced(text, _matches(self._rules, text))
         masked = self.value(value, depth + 1)
-        # A pattern may also take in a key and its value, as in `"password": "…"`.
-        written = text if masked == value else dumps(masked).decode()
-        return self._across_values(written)
+        written = text if masked == value else dumps(masked)
+        # A user's pattern may reach across several values.
+        return _replaced(written, _matches(self._patterns, written))
 
-    def _across_values(self, written: str) -> str:
-        return written
+    def _field(self, key: str, item: Any, depth: int) -> Any:
+        """A value's name may be what gives it away, as with `password`."""
+        if key == "time_unix_nano" and type(item) is int:
+            return item
+        masked = self.value(item, depth)
+        text = masked if isinstance(masked, str) else _digits(masked)
+        if not text or len(text) > MAX_NAMED_CHARS or parsed(text) is not text:
+            return masked
+        known = {} if self._known is None else self._known
+        if (hidden := known.get((key, text))) is None:
+            lead = f'"{key[-64:]}": "'
+            found = _matches(self._rules, f'{lead}{text}"')
+            within = [(max(s - len(lead), 0), e - len(lead), r) for s, e, r in found]
+            hidden = _replaced(text, [m for m in within if m[1] > 0 and m[0] < len(text)])
+            known[key, text] = hidden
+        return masked if hidden == text else hidden
 
-    def _plain(self, text: str) -> str:
-        found = sorted(
-            (finding.start, -finding.end, f"[{finding.kind.upper()}]" if label is None else label)
-            for finder, label in self._finders
-            for finding in finder.find(text)
-        )
-        pieces, done = [], 0
-        for start, minus_end, replacement in found:
-            if start >= done:
-                pieces += [text[done:start], replacement]
-            done = max(done, -minus_end)
-        return "".join(pieces) + text[done:] if pieces else text
+
+def _digits(value: Any) -> str | None:
+    is_whole = type(value) is int or (type(value) is float and value.is_integer())
+    return str(int(value)) if is_whole else None
+
+
+def _matches(rules: Iterable[tuple[RuleDetector, Masking]], text: str) -> list[Match]:
+    # In JSON that was cut off, or a repr, the `n` of `\n` would hide where a value begins.
+    unescaped = _ESCAPE.sub("  ", text) if "\\" in text else text
+    try:
+        return [
+            (
+                f.start,
+                f.end,
+                f"[{f.kind.upper()}]" if rule.replacement is None else rule.replacement,
+            )
+            for finder, rule in rules
+            for version in {text, unescaped}
+            for f in finder.find(version)
+        ]
+    except TimeoutError:
+        log.warning("A masking pattern ran out of time, so a whole text was masked.")
+        return [(0, len(text), MASKED)]
+
+
+def _replaced(text: str, matches: list[Match]) -> str:
+    pieces, done = [], 0
+    for start, end, replacement in sorted(matches, key=lambda match: (match[0], -match[1])):
+        if start >= done:
+            pieces += [text[done:start], replacement]
+        done = max(done, end)
+    return "".join(pieces) + text[done:] if pieces else text

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from otel_evals_collector.config import Config
 from otel_evals_collector.ingest import bodies, from_json, from_protobuf
 from otel_evals_collector.ingest.admission import Budget, Share
 from otel_evals_collector.ingest.batch import Batch
+from otel_evals_collector.ingest.chunk_masking import ChunkMasker
 from otel_evals_collector.ingest.commit import Committer
 from otel_evals_collector.ingest.log_rows import add_logs
 from otel_evals_collector.ingest.masking import Masker, finder_for
@@ -31,6 +33,7 @@ ACCEPTED = Counter("otel_evals_records_accepted", "Records acknowledged", ["reco
 REJECTED = Counter("otel_evals_records_rejected", "Invalid records left out", ["signal"])
 
 DECODING_THREADS = 2  # the second keeps a huge request from holding up the rest
+INLINE_BYTES = 16 << 10
 WARN_EVERY_S = 10
 
 
@@ -39,6 +42,7 @@ class Ingest(Part):
         super().__init__(collector)
         self.budget = Budget()
         self.masker = Masker()
+        self._chunk_masker = ChunkMasker()
         self._prices = PriceList()
         self._committer = Committer(self.store)
         self._decoders = ThreadPoolExecutor(DECODING_THREADS, "decoder")
@@ -55,7 +59,7 @@ class Ingest(Part):
 
     def configure(self, config: Config) -> None:
         self.budget.limit = config.limits.request_mb << 20
-        self.masker = Masker(config.masking)
+        self.masker = Masker(config.masking, self._masking_key() if config.masking else b"")
         self._prices = PriceList((p.model, p.provider, p.rates) for p in config.prices)
 
     def routes(self) -> list[BaseRoute]:
@@ -63,6 +67,9 @@ class Ingest(Part):
 
     def add_services(self, server: grpc.aio.Server) -> None:
         GrpcReceiver(self).add_to(server)
+
+    async def start(self) -> None:
+        self._decoders.submit(self._prices.cost_usd, "gpt-4o", "openai", 0, 0)  # loads the tables
 
     async def stop(self) -> None:
         await super().stop()
@@ -88,12 +95,15 @@ class Ingest(Part):
             return
         self.store.require_room()
         chunks = [row | {"text": None} if row.get("private") else row for row in batch.chunks]
-        scores = [self.masker.score(row) for row in batch.scores]
-        stored = Batch(batch.spans, chunks, batch.logs, scores)
+        stored = Batch(batch.spans, chunks, batch.logs, batch.scores)
+        if self.masker.active and (chunks or batch.scores):
+            await asyncio.wrap_future(self._decoders.submit(self._mask, stored))
         await asyncio.wrap_future(self.store.write_together(self._committer.write, stored))
-        for kind, rows in (("span", batch.spans), ("chunk", batch.chunks), ("log", batch.logs)):
-            if rows:
-                self._accepted[kind].inc(len(rows))
+        if self.masker.active and chunks:
+            self._decoders.submit(self._chunk_masker.committed, stored.chunks)
+        for kind, counter in self._accepted.items():
+            if rows := getattr(batch, f"{kind}s"):
+                counter.inc(len(rows))
 
     async def accept(
         self, signal: Signal, body: bytes, media: str, content_encoding: str | None, share: Share
@@ -107,7 +117,10 @@ class Ingest(Part):
             share.grow(max(len(whole) - len(body), 0))
             return self._rows(signal, whole, media)
 
-        batch = await asyncio.wrap_future(self._decoders.submit(decode))
+        if len(body) < INLINE_BYTES and not (content_encoding or self.masker.active):
+            batch = decode()  # quicker than handing it to a thread
+        else:
+            batch = await asyncio.wrap_future(self._decoders.submit(decode))
         if batch.chunks:
             for hook in self._chunk_hooks:
                 await hook(batch)
@@ -115,6 +128,18 @@ class Ingest(Part):
         if batch.rejected:
             self._report_rejected(signal, batch)
         return batch
+
+    def _mask(self, batch: Batch) -> None:
+        masker = self.masker.remembering()
+        batch.chunks = self._chunk_masker.mask(batch.chunks, masker)
+        batch.scores = [masker.score(row) for row in batch.scores]
+
+    def _masking_key(self) -> bytes:
+        """What pseudonyms are made with. It lies outside the database, where no query reaches."""
+        path = self.collector.options.folder.path / "masking.key"
+        if not (path.exists() and path.read_bytes()):
+            path.write_text(secrets.token_hex(32))
+        return path.read_bytes()
 
     def _inflate(self, body: bytes, content_encoding: str | None) -> bytes:
         return bodies.inflate(body, content_encoding, self.collector.config.limits.request_mb)

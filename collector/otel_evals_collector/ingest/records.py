@@ -1,15 +1,15 @@
 """Spans and log records as plain Python values, whichever encoding they came in."""
 
+import base64
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from otel_evals.errors import TooLarge
-
 Attributes = dict[str, Any]
 
-MAX_RECORDS = 250_000
 MAX_DEPTH = 24  # of lists and maps within one value
-CUT = "[cut: nested too deeply]"
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _ZEROS = {16: "0" * 16, 32: "0" * 32}
 
 
@@ -58,12 +58,12 @@ def origin_of(resource: Attributes, **scope: Any) -> Origin:
     return Origin(resource, {key: value for key, value in scope.items() if value})
 
 
-def require_few_enough(count: int) -> None:
-    if count > MAX_RECORDS:
-        raise TooLarge(
-            f"The request holds {count:,} records, over the limit of {MAX_RECORDS:,}. "
-            "Send smaller batches."
-        )
+def bytes_as_text(sent: bytes) -> str:
+    """Text that was sent as bytes is text, for masking and the dialects too. The rest is base64."""
+    with suppress(UnicodeDecodeError):
+        if not _BINARY.search(sent):
+            return sent.decode()
+    return base64.b64encode(sent).decode()
 
 
 def is_id(sent: str, digits: int) -> bool:

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
+import orjson
+
 from otel_evals import attributes as names
 from otel_evals.pricing import PriceList
 from otel_evals_collector.dialects import events, reading, scores, values
@@ -15,77 +17,103 @@ from otel_evals_collector.ingest.records import Origin, Span, is_id
 log = logging.getLogger(__name__)
 
 _STATUS_ERROR = 2
-_JSON_COLUMNS = ("messages", "tool_calls", "documents", "tags")
+_JSON_COLUMNS = ("tool_calls", "documents", "tags", "events")
+# JSON has no bare control character, so these two can mean nothing else: see `stored.unpacked`.
+_INPUT, _OUTPUT = orjson.Fragment("\x01"), orjson.Fragment("\x02")
+_NOTHING = object()
 
 
 def shared_columns(origin: Origin, masker: Masker) -> Row:
-    resource = origin.resource
+    resource = masker.value(origin.resource)
     project = values.name(resource.get(names.PROJECT) or resource.get("openinference.project.name"))
-    service = values.name(resource.get("service.name"))
-    return {"project": masker.text(project or "default"), "service": masker.value(service)}
+    return {
+        "project": project or "default",
+        "service": values.name(resource.get("service.name")),
+        "resource": dumps(resource),
+    }
 
 
 def add_spans(
     batch: Batch, origin: Origin, spans: Iterable[Span], prices: PriceList, masker: Masker
 ) -> None:
-    shared = shared_columns(origin, masker) | {"resource": dumps(masker.value(origin.resource))}
-    envelopes: dict[tuple[Any, ...], bytes] = {}
+    shared = shared_columns(origin, masker)
+    shared_bytes = len(shared["resource"]) + len(dumps(origin.scope))
+    usual = shared | {"status": "ok", "is_judge": False}
+    envelopes: dict[tuple[Any, ...], str] = {}
     for span in spans:
+        batch.repeat(shared_bytes)
         if not (is_id(span.trace_id, 32) and is_id(span.span_id, 16)):
-            _reject(batch, "a trace id must be 16 bytes and a span id 8, not all zero")
+            batch.reject("a trace id must be 16 bytes and a span id 8, not all zero")
         elif names.CHUNK_INDEX in span.attributes:
             _add_chunk(batch, span, shared["project"])
         else:
-            row = shared | _normalised(span, prices, masker)
+            row = usual | _normalised(span, prices, masker)
+            same = span.kind, span.flags, span.status_code, span.trace_state, span.dropped
             if span.links:
                 row["otlp"] = _envelope(span, origin, masker)
-            else:
-                same = span.kind, span.flags, span.status_code, span.trace_state, span.dropped
-                if same not in envelopes:
-                    envelopes[same] = _envelope(span, origin, masker)
+            elif same in envelopes:
                 row["otlp"] = envelopes[same]
+            else:
+                row["otlp"] = envelopes[same] = _envelope(span, origin, masker)
             batch.spans.append(row)
             if "evaluations" in row:
                 batch.scores += scores.on_span(row)
 
 
 def _normalised(span: Span, prices: PriceList, masker: Masker) -> Row:
-    if masker.hides_keys:
+    if masker.active:
         span.attributes = masker.without_keys(span.attributes)
     try:
-        row = reading.read(span)
+        row = _understood(span, prices)
     except Exception:  # the span is still stored whole, and its batch with it
         log.exception("The attributes of span %s could not be understood", span.span_id)
         row = {"kind": "task"}
-    if "model" in row:
-        row["cost_usd"] = _cost(row, prices, span.start_ns / 1e9)
-    if row["kind"] == "llm" and "input" not in row and "messages" not in row:
-        told = [(e["name"], e["attributes"], {}) for e in span.events if e["name"] in events.NAMES]
-        row |= events.content_of(told) if told else {"from_logs": True}
     row["name"] = span.name
     row["attributes"] = span.attributes
     if span.events:
         row["events"] = span.events
     if span.status_code == _STATUS_ERROR:
-        row["status"], row["error"] = "error", _error(span)
-    else:
-        row["status"] = "error" if "error" in row else "ok"
+        row["error"] = _error(span)
+    if "error" in row:
+        row["status"] = "error"
     if masker.active:
         masker.span(row)
     _serialise(row)
     row["trace_id"], row["span_id"] = span.trace_id, span.span_id
     if is_id(span.parent_span_id, 16):
         row["parent_span_id"] = span.parent_span_id
-    row["start_time"] = (start := span.start_ns or span.end_ns) // 1000
-    row["end_time"] = (end := max(span.end_ns, start)) // 1000
-    row.setdefault("duration_ms", (end - start) / 1e6)
-    row.setdefault("is_judge", False)
+    start = span.start_ns or span.end_ns
+    end = span.end_ns if span.end_ns > start else start
+    row["start_time"], row["end_time"] = start // 1000, end // 1000
+    if "duration_ms" not in row:
+        row["duration_ms"] = (end - start) / 1e6
+    return row
+
+
+def _understood(span: Span, prices: PriceList) -> Row:
+    row = reading.read(span)
+    if "model" in row:
+        row["cost_usd"] = _cost(row, prices, span.start_ns / 1e9)
+    if row["kind"] == "llm" and "input" not in row and "messages" not in row:
+        told = [(e["name"], e["attributes"], {}) for e in span.events if e["name"] in events.NAMES]
+        row |= events.content_of(told) if told else {"from_logs": True}
     return row
 
 
 def _serialise(row: Row) -> None:
-    row["attributes"] = dumps(row["attributes"])
-    for column in (*_JSON_COLUMNS, "events"):
+    """A value that equals the input or the output is stored as a mark, which the view undoes."""
+    attributes, messages = row.pop("attributes"), row.pop("messages", None)
+    # Log events may yet replace the output of a span that waits for them.
+    said = row.get("input") or _NOTHING
+    answer = _NOTHING if "from_logs" in row else row.get("output") or _NOTHING
+    row["packed_attributes"] = dumps(
+        {k: _INPUT if v == said else _OUTPUT if v == answer else v for k, v in attributes.items()}
+    )
+    if messages is not None:
+        row["packed_messages"] = dumps(
+            [m | {"content": _INPUT} if m.get("content") == said else m for m in messages]
+        )
+    for column in _JSON_COLUMNS:
         if column in row:
             row[column] = dumps(row[column])
 
@@ -118,7 +146,7 @@ def _error(span: Span) -> str:
     return values.name(span.attributes.get("error.type")) or "error"
 
 
-def _envelope(span: Span, origin: Origin, masker: Masker) -> bytes:
+def _envelope(span: Span, origin: Origin, masker: Masker) -> str:
     """What OTLP says of a span beyond the other columns."""
     said = {
         "kind": span.kind,
@@ -138,7 +166,7 @@ def _add_chunk(batch: Batch, span: Span, project: str) -> None:
     get = span.attributes.get
     index, offset = values.count(get(names.CHUNK_INDEX)), values.count(get(names.CHUNK_OFFSET))
     if index is None or not is_id(span.parent_span_id, 16):
-        _reject(batch, "a chunk needs a whole number as its index, and its stream as its parent")
+        batch.reject("a chunk needs a whole number as its index, and its stream as its parent")
         return
     scores = values.parsed(get(names.CHUNK_SCORES))
     batch.chunks.append(
@@ -155,8 +183,9 @@ def _add_chunk(batch: Batch, span: Span, project: str) -> None:
             "token_times_us": _counts(get(names.CHUNK_TOKEN_TIMES_US)),
             "is_final": bool(values.flag(get(names.CHUNK_FINAL))),
             "policy": values.name(get(names.CHUNK_POLICY)),
+            "input": values.text(get(names.CHUNK_INPUT)),
             "private": bool(values.flag(get(names.CHUNK_PRIVATE))),
-            "scores": dumps(scores).decode() if isinstance(scores, dict) else None,
+            "scores": dumps(scores) if isinstance(scores, dict) else None,
             "released_chars": values.count(get(names.CHUNK_RELEASED)),
             "stop_reason": values.name(get(names.CHUNK_STOP_REASON)),
         }
@@ -168,9 +197,4 @@ def _counts(sent: Any) -> str:
     listed = values.parsed(sent)
     if not (isinstance(listed, list) and set(map(type, listed)) == {int}):
         return "[]"
-    return dumps(listed).decode() if max(max(listed), -min(listed)) < values.MAX_COUNT else "[]"
-
-
-def _reject(batch: Batch, reason: str) -> None:
-    batch.rejected += 1
-    batch.rejection = batch.rejection or reason
+    return dumps(listed) if max(max(listed), -min(listed)) < values.MAX_COUNT else "[]"

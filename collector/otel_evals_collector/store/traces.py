@@ -57,7 +57,7 @@ marked AS (
 SELECT
     max(seq) AS seq,
     md5_number_lower(trace_id) AS key,
-    min(seq) AS first_seq,
+    min(coalesce(first_seq, seq)) AS first_seq,
     arg_min(project, depth + began) AS project,
     arg_min(service, depth + began) AS service,
     trace_id,

@@ -17,7 +17,7 @@ CREATE TABLE stored.spans (
     error VARCHAR,
     input VARCHAR USING COMPRESSION zstd,
     output VARCHAR USING COMPRESSION zstd,
-    messages JSON USING COMPRESSION zstd,
+    packed_messages VARCHAR USING COMPRESSION zstd,
     model VARCHAR,
     provider VARCHAR,
     response_id VARCHAR,
@@ -38,7 +38,7 @@ CREATE TABLE stored.spans (
     policy VARCHAR,
     stop_reason VARCHAR,
     released_chars BIGINT,
-    attributes JSON USING COMPRESSION zstd,
+    packed_attributes VARCHAR USING COMPRESSION zstd,
     events JSON USING COMPRESSION zstd,
     resource JSON,
     otlp JSON,
@@ -46,8 +46,21 @@ CREATE TABLE stored.spans (
     first_seq BIGINT    -- on a span that was stored anew, its first `seq`
 );
 
+-- A prompt or an answer would be stored up to three times. In the packed columns the characters 1
+-- and 2 stand for a JSON string that equals `input` or `output`.
+CREATE MACRO stored.unpacked(packed, input, output) AS replace(
+    replace(packed, chr(1), coalesce(to_json(input)::VARCHAR, '')),
+    chr(2), coalesce(to_json(output)::VARCHAR, '')
+)::JSON;
+
 CREATE VIEW spans AS
-SELECT * EXCLUDE (seq, key, token_count, policy, stop_reason, released_chars, from_logs), seq
+SELECT project, service, trace_id, span_id, parent_span_id, name, kind, start_time, end_time,
+    duration_ms, status, error, input, output,
+    stored.unpacked(packed_messages, input, NULL) AS messages,
+    model, provider, response_id, input_tokens, output_tokens, cached_tokens, reasoning_tokens,
+    cost_usd, ttft_ms, tool_calls, documents, session_id, user_id, tags, experiment_id, is_judge,
+    stored.unpacked(packed_attributes, input, output) AS attributes,
+    events, resource, otlp, first_seq, seq
 FROM stored.spans;
 
 CREATE TABLE stored.logs (
@@ -64,7 +77,8 @@ CREATE TABLE stored.logs (
     event_name VARCHAR,
     severity VARCHAR,
     body JSON USING COMPRESSION zstd,
-    attributes JSON USING COMPRESSION zstd
+    attributes JSON USING COMPRESSION zstd,
+    resource JSON
 );
 
 CREATE VIEW logs AS SELECT * EXCLUDE (seq, key, digest, span_key, response_id) FROM stored.logs;
