@@ -1,0 +1,55 @@
+"""The list of sessions, and a session as one conversation."""
+
+from starlette.responses import Response
+
+from otel_evals.errors import NotFound
+from otel_evals_collector.web import records
+from otel_evals_collector.web.selection import Selection
+from otel_evals_collector.web.visit import Visit
+
+TURN_CHARS = 10_000
+
+
+def listing(visit: Visit) -> Response:
+    selection = Selection(visit)
+    selection.search("session_id", "user_id")
+    found, older = selection.newest("sessions", "session_id", "project")
+    if not found:
+        return visit.page("sessions.html", sessions=[], older=None)
+    ids = {"ids": [row["session_id"] for row in found]}
+    sessions = visit.rows(
+        "SELECT * FROM sessions JOIN ("
+        f" SELECT project, session_id, arg_min(left(input, {records.PREVIEW_CHARS}), start_time)"
+        " AS opening FROM traces WHERE session_id IN $ids GROUP BY ALL) USING (project, session_id)"
+        " WHERE session_id IN $ids ORDER BY start_time DESC, session_id DESC",
+        ids,
+    )
+    wanted = {(row["project"], row["session_id"]) for row in found}
+    shown = [row for row in sessions if (row["project"], row["session_id"]) in wanted]
+    return visit.page("sessions.html", sessions=shown, older=older)
+
+
+def one(visit: Visit) -> Response:
+    found = visit.rows(
+        "FROM sessions WHERE session_id = $id AND project = coalesce($project, project)"
+        " ORDER BY end_time DESC LIMIT 1",
+        {"id": visit["session_id"], "project": visit.params.get("project")},
+    )
+    if not found:
+        raise NotFound(f"No session has the id {visit['session_id']}.")
+    which = {"id": found[0]["session_id"], "project": found[0]["project"]}
+    turns = visit.rows(
+        "SELECT trace_id, seq FROM traces WHERE session_id = $id AND project = $project"
+        f" ORDER BY start_time, trace_id {visit.page_sql()}",
+        which,
+    )
+    return visit.page(
+        "session.html",
+        session=found[0],
+        turns=records.widened(visit, turns, TURN_CHARS),
+        scores=visit.rows(
+            "FROM scores WHERE session_id = $id AND project = $project AND trace_id IS NULL"
+            " ORDER BY name LIMIT 200",
+            which,
+        ),
+    )

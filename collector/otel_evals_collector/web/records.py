@@ -1,0 +1,61 @@
+"""Reading traces, their spans and their scores without scanning the wide columns."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from otel_evals.errors import NotFound
+from otel_evals_collector.web.visit import Row, Visit
+
+# Enough of a text for a line of a table, and for most JSON inputs to be whole.
+PREVIEW_CHARS = 2000
+MAX_SCORES_OF_A_TRACE = 50_000
+
+
+def trace(visit: Visit, trace_id: str) -> Row:
+    found = visit.rows("FROM traces WHERE trace_id = $id", {"id": trace_id.lower()})
+    if not found:
+        raise NotFound(f"No trace has the id {trace_id}. A span arrives only once it has ended.")
+    return found[0]
+
+
+def spans(visit: Visit, of: Row, columns: str, span_id: str | None = None) -> list[Row]:
+    """A trace's spans in the order of their starts, or one of them."""
+    one = {} if span_id is None else {"span": span_id.lower()}
+    return visit.rows(
+        f"SELECT {columns} FROM spans WHERE seq BETWEEN {of['first_seq']} AND {of['seq']}"
+        f" AND trace_id = $trace {'AND span_id = $span' if one else ''}"
+        " ORDER BY start_time, end_time DESC, span_id",
+        {"trace": of["trace_id"], **one},
+    )
+
+
+def widened(visit: Visit, found: Sequence[Row], chars: int = PREVIEW_CHARS) -> list[Row]:
+    """The traces with these ids and `seq`s, in this order, each with its scores summed up."""
+    if not found:
+        return []
+    ids = {"ids": [row["trace_id"] for row in found]}
+    rows = visit.rows(
+        f"SELECT * REPLACE (left(input, {chars}) AS input, left(output, {chars}) AS output),"
+        f" greatest(length(input), length(output)) > {chars} AS is_cut"
+        f" FROM traces WHERE seq >= {min(row['seq'] for row in found)} AND trace_id IN $ids",
+        ids,
+    )
+    scores = defaultdict(list)
+    for score in visit.rows(
+        "SELECT trace_id, name, source, avg(value) AS value, min(label) AS label,"
+        " bool_and(passed) AS passed, CASE WHEN bool_or(status = 'failed') THEN 'failed'"
+        " WHEN bool_or(status = 'success') THEN 'success' ELSE 'skipped' END AS status"
+        " FROM scores WHERE trace_id IN $ids GROUP BY ALL ORDER BY passed, name, source",
+        ids,
+    ):
+        scores[score["trace_id"]].append(score)
+    by_id = {row["trace_id"]: row | {"scores": scores[row["trace_id"]]} for row in rows}
+    return [by_id[trace_id] for trace_id in ids["ids"] if trace_id in by_id]
+
+
+def scores(visit: Visit, trace_id: str, columns: str = "*", condition: str = "true") -> list[Row]:
+    return visit.rows(
+        f"SELECT {columns} FROM scores WHERE trace_id = $id AND {condition}"
+        f" ORDER BY name, created_at LIMIT {MAX_SCORES_OF_A_TRACE}",
+        {"id": trace_id},
+    )
