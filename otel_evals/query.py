@@ -57,7 +57,7 @@ def sql(query: str, params: Params | None = None, *, archive: bool = False) -> Q
 
     With `archive=True` it reads the Parquet archive in the collector's config instead.
     """
-    if tracing := sys.modules.get("otel_evals.tracing"):
+    if tracing := sys.modules.get("otel_evals.tracing.runtime"):
         tracing.flush()
     response = connection.current().request(
         "POST",

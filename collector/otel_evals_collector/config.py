@@ -13,11 +13,23 @@ from otel_evals_collector.store.queries import QueryLimits
 
 
 class Limits(Section):
-    request_mb: PositiveInt = 64
-    query_rows: PositiveInt = QueryLimits.rows
-    query_result_mb: PositiveInt = QueryLimits.result_mb
-    query_seconds: PositiveFloat = QueryLimits.seconds
-    database_memory_mb: int = Field(default=QueryLimits.memory_mb, ge=256)
+    request_mb: PositiveInt = Field(
+        default=64, description="The largest request, after decompression. gRPC needs a restart."
+    )
+    query_rows: PositiveInt = Field(
+        default=QueryLimits.rows, description="A query with more rows is refused."
+    )
+    query_result_mb: PositiveInt = Field(
+        default=QueryLimits.result_mb, description="A query with a larger result is refused."
+    )
+    query_seconds: PositiveFloat = Field(
+        default=QueryLimits.seconds, description="A query that runs longer is stopped."
+    )
+    database_memory_mb: int = Field(
+        default=QueryLimits.memory_mb,
+        ge=256,
+        description="DuckDB's memory; queries that need more spill to disk. Needs a restart.",
+    )
 
     @property
     def query(self) -> QueryLimits:
@@ -27,18 +39,20 @@ class Limits(Section):
 
 
 class Config(Section):
-    rules: list[Rule] = []
-    scoring: ScoringSettings = ScoringSettings()
-    policies: list[Policy] = []
-    guard: GuardSettings = GuardSettings()
-    credentials: dict[str, str] = {}  # a credential's name -> the environment variable with its key
-    prices: list[Price] = []
-    masking: list[Masking] = []
-    retention: Retention = Retention()
-    archive: Archive | None = None
-    forward: list[Forward] = []
-    alerts: list[Alert] = []
-    limits: Limits = Limits()
+    rules: list[Rule] = Field(default=[], description="Evaluators to run on what arrives.")
+    scoring: ScoringSettings = Field(default=ScoringSettings(), description="How rules are run.")
+    policies: list[Policy] = Field(default=[], description="Guards that `guard=` can name.")
+    guard: GuardSettings = Field(default=GuardSettings(), description="Limits on guarded streams.")
+    credentials: dict[str, str] = Field(
+        default={}, description="For each credential's name, the variable that holds its key."
+    )
+    prices: list[Price] = Field(default=[], description="Prices that replace the built-in ones.")
+    masking: list[Masking] = Field(default=[], description="What is hidden before it is stored.")
+    retention: Retention = Field(default=Retention(), description="When old traces are deleted.")
+    archive: Archive | None = Field(default=None, description="A copy in Parquet files, by day.")
+    forward: list[Forward] = Field(default=[], description="Other OTLP backends to send to.")
+    alerts: list[Alert] = Field(default=[], description="Queries that call a webhook.")
+    limits: Limits = Field(default=Limits(), description="Limits on requests and queries.")
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 

@@ -7,11 +7,12 @@ from otel_evals_collector.store import Store
 _FIRST = ["spans", "traces", "sessions", "scores", "streams", "chunks", "tokens", "logs"]
 _RELATIONS = """
 SELECT view_name AS name, coalesce(views.comment, '') AS description,
-    list({'name': column_name, 'type': replace(data_type, 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ'),
+    list({'name': column_name,
+          'type': replace(data_type, 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ'),
           'description': coalesce(columns.comment, '')} ORDER BY column_index) AS columns
 FROM duckdb_views() views JOIN duckdb_columns() columns ON table_oid = view_oid
 WHERE views.database_name = 'evals' AND views.schema_name = 'main' AND NOT views.internal
-GROUP BY ALL
+GROUP BY view_name, views.comment
 ORDER BY list_position(?::VARCHAR[], view_name) NULLS LAST, view_name
 """
 

@@ -64,16 +64,33 @@ def erase(
     trace: Annotated[list[str] | None, typer.Option(help="A trace id.")] = None,
     session: Annotated[list[str] | None, typer.Option(help="A session id.")] = None,
     user: Annotated[list[str] | None, typer.Option(help="A user id.")] = None,
+    compact: Annotated[
+        bool, typer.Option(help="Write the file anew, so that their bytes go too.")
+    ] = True,
 ) -> None:
     """Delete traces, sessions or users for good, with everything derived from them."""
     from otel_evals import connection
 
     if not (trace or session or user):
         raise InvalidInput("Name what to erase with --trace, --session or --user.")
-    asked = {"trace_ids": trace or [], "session_ids": session or [], "user_ids": user or []}
+    asked = {
+        "trace_ids": trace or [],
+        "session_ids": session or [],
+        "user_ids": user or [],
+        "compact": compact,
+    }
     erased = connection.current().call("POST", "/api/erase", asked, timeout_s=None)["erased"]
     counts = ", ".join(f"{name}: {count:,}" for name, count in erased.items() if count)
     print(f"Erased {counts}." if counts else "Nothing matched.")
+
+
+@app.command()
+def compact() -> None:
+    """Write the database anew, without what was deleted. Ingest waits meanwhile."""
+    from otel_evals import connection
+
+    connection.current().call("POST", "/api/compact", timeout_s=None)
+    print("Compacted.")
 
 
 @contextmanager

@@ -52,6 +52,10 @@ class Archiver(Part):
             with suppress(OtelEvalsError):  # the next start carries on
                 await asyncio.to_thread(self._run, time.monotonic() + 10)
 
+    def hurry(self) -> None:
+        """Write now, not at the next interval: retention is waiting for the space."""
+        self._last_run = -float("inf")
+
     def files(self) -> "ArchiveFiles | None":
         return _files(self.collector.config)
 
@@ -72,7 +76,7 @@ class Archiver(Part):
         if archive and time.monotonic() > self._last_run + archive.every.total_seconds():
             self._last_run = time.monotonic()
             if not await asyncio.to_thread(self._run, time.monotonic() + 2):
-                self._last_run = -float("inf")
+                self.hurry()
 
     def _run(self, deadline: float) -> bool:
         """Archive what is here now. False if the deadline came first."""

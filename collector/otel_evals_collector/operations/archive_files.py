@@ -87,8 +87,8 @@ class ArchiveFiles:
                     f"CREATE VIEW stored.{name} AS"
                     " SELECT COLUMNS(lambda c: NOT starts_with(c, 'archive_')), NULL AS key"
                     f" FROM {name}_files file SEMI JOIN (SELECT {', '.join(relation.identity)},"
-                    f" max(archive_version) AS archive_version FROM {name}_files GROUP BY ALL) latest"
-                    f" ON {same} AND file.archive_version = latest.archive_version"
+                    f" max(archive_version) AS archive_version FROM {name}_files GROUP BY ALL)"
+                    f" latest ON {same} AND file.archive_version = latest.archive_version"
                 )
             con.execute(
                 f"CREATE VIEW spans AS SELECT * EXCLUDE (key, {STREAM_COLUMNS}) FROM stored.spans"

@@ -36,9 +36,11 @@ class Retention(Section):
         default=None, description="Delete traces that ended longer ago."
     )
     max_size_mb: int | None = Field(
-        default=None, ge=32, description="Delete the oldest traces to keep the database this small."
+        default=None, ge=32, description="Delete the oldest traces to keep the files this small."
     )
-    every: Interval = Field(default=timedelta(minutes=1), description="How often age is checked.")
+    every: Interval = Field(
+        default=timedelta(minutes=1), description="How often old traces are looked for."
+    )
 
 
 class Archive(Section):

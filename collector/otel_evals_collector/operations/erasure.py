@@ -12,8 +12,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.routing import BaseRoute
 
-from otel_evals.errors import Unavailable
+from otel_evals.errors import Conflict, Unavailable
+from otel_evals.gateway.cache import clear_cache
 from otel_evals_collector.collector import Part
+from otel_evals_collector.ingest.part import Ingest
 from otel_evals_collector.operations.archive import Archiver
 from otel_evals_collector.operations.deletion import TRACE_TABLES, delete
 from otel_evals_collector.server.http import read_json, route
@@ -42,17 +44,24 @@ class Subjects(BaseModel):
     trace_ids: list[TraceId] = []
     session_ids: list[str] = []
     user_ids: list[str] = []
+    compact: bool = True
 
 
 class Erasure(Part):
     def routes(self) -> list[BaseRoute]:
-        return [route("POST", "/api/erase", self._handle, "full")]
+        return [
+            route("POST", "/api/erase", self._handle, "full"),
+            route("POST", "/api/compact", lambda _: self.store.compact(), "full"),
+        ]
 
     async def _handle(self, request: Request) -> Any:
         subjects = await read_json(request, Subjects)
         return {"erased": await run_in_threadpool(self._erase, subjects)}
 
     def _erase(self, subjects: Subjects) -> Counter[str]:
+        masker = self.collector.part(Ingest).masker  # an id may be stored as its pseudonym
+        for ids in (subjects.session_ids, subjects.user_ids):
+            ids += [stored for given in ids if (stored := masker.identity(given))]
         archiver = self.collector.part(Archiver)
         erased: Counter[str] = Counter()
         with archiver.writing, ExitStack() as stack:
@@ -63,15 +72,24 @@ class Erasure(Part):
                 sources.append(stack.enter_context(files.opened(self.store)))
             try:
                 traces, sessions = _reach(subjects, sources)
-                stack.close()  # an open read would keep the deleted rows in the file
-                # The archive first: if this is cut short, the database can still tell what to erase.
+                stack.close()
+                # The archive first: if this is cut short, the database still tells what to erase.
                 if files:
                     erased["archived rows"] = files.erase(traces, sessions)
             except (OSError, pa.ArrowException) as error:
                 raise Unavailable(f"The archive cannot be rewritten: {error}") from error
             erased += self.store.write(lambda con: _delete(con, traces, sessions)).result()
-        self.store.checkpoint()
+        if traces:  # a cached verdict may quote them, and does not say whose it is
+            clear_cache(self.collector.options.folder.path)
         log.info("Erased %d traces.", len(traces))
+        if subjects.compact:
+            try:
+                self.store.compact()
+            except Unavailable as error:
+                raise Conflict(
+                    f"The rows are erased, but their bytes are still in the file. {error} "
+                    "Run `otel-evals compact` when that is mended."
+                ) from error
         return erased
 
 
@@ -114,7 +132,7 @@ def _delete(con: DuckDBPyConnection, traces: list[str], sessions: list[str]) -> 
         registered(con, "erased_sessions", _ids(sessions)),
     ):
         for table, where in conditions:
-            deleted += delete(con, table, where, overwrite=True)
+            deleted += delete(con, table, where)
     return deleted
 
 

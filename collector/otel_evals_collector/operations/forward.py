@@ -15,6 +15,7 @@ from prometheus_client import Counter
 from otel_evals.errors import InvalidInput, OtelEvalsError, TooLarge
 from otel_evals_collector.collector import Collector, Part
 from otel_evals_collector.config import Config
+from otel_evals_collector.ingest.to_otlp import spans_request
 from otel_evals_collector.operations.config import Forward
 from otel_evals_collector.operations.otlp_client import OtlpClient
 from otel_evals_collector.operations.score_events import scores_request
@@ -112,8 +113,6 @@ class Forwarder(Part):
 
 async def _send(client: OtlpClient, table: str, rows: pa.Table) -> None:
     """Send the rows. If they are refused for good, drop only those that are refused alone."""
-    from otel_evals_collector.ingest.to_otlp import spans_request
-
     encode: Callable[[pa.Table], Any] = spans_request if table == "spans" else scores_request
     try:
         await client.export(await asyncio.to_thread(encode, rows))

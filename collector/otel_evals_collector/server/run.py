@@ -17,6 +17,7 @@ from otel_evals_collector.operations.alerts import Alerts
 from otel_evals_collector.operations.archive import Archiver
 from otel_evals_collector.operations.backup import Backup
 from otel_evals_collector.operations.erasure import Erasure
+from otel_evals_collector.operations.forward import Forwarder
 from otel_evals_collector.operations.retention import Retention
 from otel_evals_collector.scoring.part import Scoring
 from otel_evals_collector.server import ownership, ports, reload
@@ -40,6 +41,7 @@ PARTS: tuple[type[Part], ...] = (
     Erasure,
     Backup,
     Alerts,
+    Forwarder,
     Health,
     Web,
     reload.Reloader,

@@ -6,7 +6,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 
 from otel_evals.errors import InvalidInput, Unavailable
 from otel_evals_collector.store import cursors, traces
-from otel_evals_collector.store.database import Database
+from otel_evals_collector.store.database import Database, used_bytes
 from otel_evals_collector.store.queries import Params, QueryLimits, QueryRunner, check
 from otel_evals_collector.store.rows import Inserter
 from otel_evals_collector.store.writer import CHECKPOINT_WAL_BYTES, Writer
@@ -69,10 +69,10 @@ class Store:
         """
         return self._inserter.insert(con, table, rows, once)
 
-    def require_room(self) -> None:
+    def require_room(self, for_bytes: int = 0) -> None:
         """Refuse new data while the disk lacks the room to checkpoint what is already here."""
         free = shutil.disk_usage(self._database.path.parent).free
-        if free < RESERVED_DISK_BYTES + self._database.wal_bytes():
+        if free < RESERVED_DISK_BYTES + self._database.wal_bytes() + for_bytes:
             raise Unavailable("The collector's disk is full.")
 
     def on_commit(self, listener: Callable[[], None]) -> None:
@@ -93,22 +93,26 @@ class Store:
     def checkpoint(self) -> None:
         """Move the log into the file, which frees the space of deleted rows."""
         with self._writer.checkpoints_allowed:
-            self._writer.submit(None).result()
+            self._writer.alone(self._writer.checkpoint).result()
 
-    def limit_log(self, size: int | None) -> None:
-        """Checkpoint before the log passes `size` bytes, if that is sooner than usual."""
-        self._writer.checkpoint_wal_bytes = min(size or CHECKPOINT_WAL_BYTES, CHECKPOINT_WAL_BYTES)
+    def compact(self) -> None:
+        """Write the file anew, without a byte of what was deleted. Other writes wait meanwhile."""
+        with self.cursor() as con:
+            self.require_room(used_bytes(con))
+        with self._writer.checkpoints_allowed:
+            self._writer.alone(self._writer.compact).result()
+
+    def bound_size(
+        self, log_bytes: int | None, trim: Callable[[DuckDBPyConnection], bool] | None
+    ) -> None:
+        """Checkpoint by `log_bytes` at the latest, and then run the job `trim` before any other.
+
+        It says whether it deleted anything. As writes wait for it, they cannot outrun it.
+        """
+        self._writer.checkpoint_wal_bytes = min(filter(None, (log_bytes, CHECKPOINT_WAL_BYTES)))
+        self._writer.trim = trim
 
     # Reading
-
-    def used_bytes(self) -> int:
-        """The part of the file that holds data. The rest is filled before the file grows."""
-        with self.cursor() as con:
-            [(used,)] = con.execute(
-                "SELECT used_blocks * block_size FROM pragma_database_size()"
-                " WHERE database_name = 'evals'"
-            ).fetchall()
-        return int(used)
 
     def next_batch(self, table: str, after: int, rows: int) -> tuple[int, int]:
         """The `seq` at which the next rows of `table` end, and how many they are."""
@@ -122,12 +126,9 @@ class Store:
     def advance(self, cursor: str, seq: int) -> None:
         self.write(lambda con: cursors.put(con, cursor, seq)).result()
 
-    def cursor(self) -> DuckDBPyConnection:
-        """A connection for the collector's own reads; use it in a `with`."""
-        try:
-            return self._database.cursor()
-        except duckdb.Error as error:
-            raise Unavailable(f"The database is recovering: {error}") from error
+    def cursor(self) -> AbstractContextManager[DuckDBPyConnection]:
+        """A connection for the collector's own reads."""
+        return self._database.reading()
 
     def read(self, sql: str, params: Params = None) -> pa.Table:
         """Run the collector's own SQL. Anything that a user wrote goes through `query`."""
@@ -153,8 +154,8 @@ class Store:
         """A descriptor and a size. Within the block those bytes are a whole database."""
         self.settle()
         with self._writer.checkpoints_allowed:
-            self._writer.submit(None).result()
-            descriptor = self._database.descriptor
+            self._writer.alone(self._writer.checkpoint).result()
+            descriptor = self._database.raw.fileno()
             yield descriptor, os.fstat(descriptor).st_size
 
     @property
@@ -167,7 +168,7 @@ class Store:
         self._writer.close()
         self._database.close()
 
-    def _cursor_for(self, sql: str) -> DuckDBPyConnection:
+    def _cursor_for(self, sql: str) -> AbstractContextManager[DuckDBPyConnection]:
         if _READS_TRACES.search(sql):
             self.settle()
         return self.cursor()

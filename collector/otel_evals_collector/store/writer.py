@@ -37,7 +37,7 @@ Work = Callable[[DuckDBPyConnection, list[Any]], Any]
 
 @dataclass
 class _Job:
-    work: Work | None  # None asks for a checkpoint
+    work: Work | None  # None: `item` is a chore, to be called outside any transaction
     item: Any
     future: Future[Any] = field(default_factory=Future)
 
@@ -55,6 +55,7 @@ class Writer:
         self._broken = False
         self._next_checkpoint = 0.0
         self.checkpoint_wal_bytes = CHECKPOINT_WAL_BYTES
+        self.trim: Callable[[DuckDBPyConnection], bool] | None = None
         self.checkpoints_allowed = threading.Lock()  # a backup holds it while it copies the file
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
@@ -71,6 +72,24 @@ class Writer:
         job.future.set_running_or_notify_cancel()
         self._jobs.put(job)
         return job.future
+
+    def alone(self, chore: Callable[[], None]) -> Future[None]:
+        """Run `checkpoint` or `compact` on the writer's thread, between two transactions."""
+        return self.submit(None, chore)
+
+    def checkpoint(self) -> None:
+        try:
+            self._con.execute("CHECKPOINT evals")
+        except duckdb.Error:
+            self._next_checkpoint = time.monotonic() + 1
+            raise
+
+    def compact(self) -> None:
+        self._free_memory()
+        try:
+            self._database.compact()
+        finally:
+            self._con = self._database.cursor()
 
     def close(self) -> None:
         self._closed = True
@@ -93,7 +112,7 @@ class Writer:
                 self._commit(writes)
             for job in jobs:
                 if job.work is None:
-                    self._checkpoint(job.future)
+                    self._do(job)
             if None in waiting:
                 return
             del waiting, jobs, writes
@@ -130,21 +149,30 @@ class Writer:
         due = self._database.wal_bytes() > wal_bytes and time.monotonic() > self._next_checkpoint
         if due and self.checkpoints_allowed.acquire(blocking=False):
             try:
-                self._checkpoint(Future())
+                self._do(_Job(None, self.checkpoint))
+                if self._trimmed():
+                    self._do(_Job(None, self.checkpoint))
             finally:
                 self.checkpoints_allowed.release()
 
-    def _checkpoint(self, future: Future[None]) -> None:
+    def _trimmed(self) -> bool:
+        if (trim := self.trim) is None:
+            return False
+        job = _Job(lambda con, _: trim(con), None)
+        self._commit([job])
+        if error := job.future.exception():
+            log.error("Old data cannot be deleted: %s", error)
+        return not error and bool(job.future.result())
+
+    def _do(self, chore: _Job) -> None:
         try:
-            self._con.execute("CHECKPOINT evals")
-        except duckdb.Error as error:
-            self._next_checkpoint = time.monotonic() + 1
-            if isinstance(error, duckdb.TransactionException):  # a long query is in the way
-                future.set_exception(Unavailable(f"The database is busy: {error}"))
-            else:
-                self._refuse([future], error)
+            chore.item()
+        except duckdb.TransactionException as error:  # a long query is in the way
+            chore.future.set_exception(Unavailable(f"The database is busy: {error}"))
+        except Exception as error:
+            self._refuse([chore.future], error)
         else:
-            future.set_result(None)
+            chore.future.set_result(None)
 
     def _refuse(self, futures: list[Future[Any]], error: Exception) -> None:
         log.error("The database refused a write: %s", error)
