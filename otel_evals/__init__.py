@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from otel_evals.experiments import compare as compare
     from otel_evals.experiments import evaluate as evaluate
     from otel_evals.query import sql as sql
+    from otel_evals.rules import wait_for_scores as wait_for_scores
     from otel_evals.tracing import annotate as annotate
     from otel_evals.tracing import current_trace_id as current_trace_id
     from otel_evals.tracing import flush as flush
@@ -37,6 +38,7 @@ __all__, __getattr__, __dir__ = exports(
         "evaluators": ["Evaluator", "Score"],
         "experiments": ["Experiment", "aevaluate", "compare", "evaluate"],
         "query": ["sql"],
+        "rules": ["wait_for_scores"],
         "tracing": ["annotate", "current_trace_id", "flush", "init", "observe", "score", "span"],
     },
 )

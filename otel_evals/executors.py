@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 from otel_evals.errors import ConfigError, Unavailable
@@ -25,6 +27,13 @@ def open_executor(threads: int) -> Executor:
     """The cluster if one is set, or else up to `threads` threads of this process."""
     address = dask_address()
     return DaskExecutor(address) if address else ThreadPoolExecutor(threads, "otel-evals")
+
+
+def free_slot() -> None:
+    """Called by a task that will mostly wait, so that its Dask worker starts another meanwhile."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # this is not a Dask task
+            distributed.secede()
 
 
 class DaskExecutor(Executor):

@@ -1,0 +1,125 @@
+"""Building and running an evaluator. Only worker processes import this."""
+
+import inspect
+import sys
+import time
+from collections.abc import Sequence
+
+from otel_evals import gateway
+from otel_evals.errors import OtelEvalsError
+from otel_evals.evaluators import registry
+from otel_evals.evaluators.bound import Bound
+from otel_evals.evaluators.score import Score
+from otel_evals.evaluators.waiting import LOOP
+from otel_evals.pricing import PriceList
+from otel_evals_collector.scoring import samples, worker_process
+from otel_evals_collector.scoring.jobs import (
+    TIMEOUT_S,
+    Job,
+    Limits,
+    Outcome,
+    Recipe,
+    Row,
+    Traits,
+    by_column,
+)
+
+SLICE_S = 1.0  # a job then hands back what it has, so that slow work commits as it goes
+
+_built: dict[str, tuple[Bound, Traits]] = {}
+
+
+def describe(recipe: Recipe) -> Traits | str:
+    """Build the evaluator, once. Returns its traits, or what is wrong with it."""
+    if recipe.key not in _built:
+        try:
+            _built[recipe.key] = _build(recipe)
+        except OtelEvalsError as error:
+            return str(error)
+        except (Exception, SystemExit) as error:
+            return f"{recipe.spec.get('type')} cannot be made: {type(error).__name__}: {error}"
+    return _built[recipe.key][1]
+
+
+def score(job: Job, rows: Sequence[Row], first: int, group: int) -> Outcome | str:
+    """Score the rows, `group` at a time, until the time is up."""
+    if isinstance(fault := describe(job.recipe), str):
+        return fault
+    bound, mark = _built[job.recipe.key][0], worker_process.mark
+    sample_of, now = samples.OF[job.target], time.monotonic
+    outcome, made = Outcome({}), []
+    began, count = now(), 0
+    while count < len(rows) and now() - began < SLICE_S:
+        mark[0] = first + count
+        batch = [sample_of(row) for row in rows[count : count + group]]
+        for scores in LOOP.run(bound.arun(batch)) if bound.is_async else bound.run(batch):
+            made += _rows_of(job, scores, first + count, outcome)
+            count += 1
+    mark[0] = worker_process.NO_SAMPLE
+    outcome.columns = by_column(made)
+    outcome.sample_s = None if outcome.deferred else (now() - began) / count
+    return outcome
+
+
+def _rows_of(job: Job, scores: list[Score], place: int, outcome: Outcome) -> list[Row]:
+    rows = []
+    for each in scores:
+        if each.retryable and not job.last_try:
+            outcome.deferred.append(place)
+            outcome.reason = each.error
+            return []
+        try:
+            row = each.row()
+            if each.value is not None and each.name in job.thresholds:
+                row["passed"] = _passes(each.value, each, job.thresholds[each.name])
+        except Exception as error:
+            return job.traits.failure(place, f"UnreadableResult: {error}")
+        row["place"] = place
+        rows.append(row)
+    return rows
+
+
+def _passes(value: float, score: Score, limits: Limits) -> bool:
+    worst, low, high = limits
+    if worst is not None:
+        return value <= worst if score.higher_is_better is False else value >= worst
+    return (low is None or value >= low) and (high is None or value <= high)
+
+
+def _build(recipe: Recipe) -> tuple[Bound, Traits]:
+    # A module edited within a second of its last import would be taken for its cached self.
+    sys.dont_write_bytecode = True
+    gateway.configure_credentials(recipe.credentials)
+    gateway.configure_prices(PriceList(recipe.prices))
+    gateway.configure_cache(recipe.data_folder)
+    spec = dict(recipe.spec)
+    takes_threshold = "threshold" in spec and _takes_threshold(recipe)
+    if not takes_threshold:
+        spec.pop("threshold", None)
+    evaluator = registry.build(spec, recipe.folder)
+    if recipe.concurrency:
+        evaluator.max_concurrency = recipe.concurrency
+    bound = Bound(evaluator, {}, None)
+    if bound.is_async:  # other code is stopped from outside, which also works on C code
+        timeout_s = recipe.timeout_s or (None if evaluator.is_judge else TIMEOUT_S)
+        bound = Bound(evaluator, {}, timeout_s)
+    _, title, version, options = evaluator.identity
+    return bound, Traits(
+        names=tuple(map(str, evaluator.score_names())),
+        title=title,
+        version=version,
+        options=options,
+        fields=bound.binding.fields,
+        takes_threshold=takes_threshold,
+        is_judge=bool(evaluator.is_judge),
+        is_async=bound.is_async,
+        is_vectorised=evaluator.methods()[1] is not None,
+        concurrency=int(evaluator.max_concurrency),
+    )
+
+
+def _takes_threshold(recipe: Recipe) -> bool:
+    name = recipe.spec.get("type")
+    target = registry.EvaluatorRegistry.get(name, recipe.folder) if isinstance(name, str) else None
+    takers = [cls.__init__ for cls in target.__mro__] if inspect.isclass(target) else [target]
+    return any("threshold" in inspect.signature(f).parameters for f in takers if callable(f))

@@ -1,0 +1,53 @@
+"""Spans to score, and waiting for their scores."""
+
+import json
+
+from tests.ingest.otlp import span
+
+
+def call(output, parent=None, name="chat", attributes=None, **fields):
+    """A model call."""
+    said = {
+        "openinference.span.kind": "LLM",
+        "llm.input_messages.0.message.role": "user",
+        "llm.input_messages.0.message.content": "Where is my order?",
+        "llm.output_messages.0.message.role": "assistant",
+        "llm.output_messages.0.message.content": output,
+    }
+    return span(said | (attributes or {}), parent, name, **fields)
+
+
+def root(question="Where is my order?", answer="On its way.", name="answer", session=None):
+    said = {"openinference.span.kind": "CHAIN", "input.value": question, "output.value": answer}
+    return span(said | ({"session.id": session} if session else {}), name=name)
+
+
+def retrieval(parent, *texts):
+    found = {f"retrieval.documents.{n}.document.content": text for n, text in enumerate(texts)}
+    return span({"openinference.span.kind": "RETRIEVER", **found}, parent, "search")
+
+
+def tool(parent, name, arguments, result):
+    said = {"tool.name": name, "input.value": json.dumps(arguments), "output.value": result}
+    return span({"openinference.span.kind": "TOOL", **said}, parent, name)
+
+
+def wait(collector, timeout_s=110):
+    return collector.http.post("/api/rules/wait", json={"timeout_s": timeout_s}).json()
+
+
+def scored(collector):
+    assert wait(collector) == {"scored": True, "waiting": []}, collector.log
+
+
+def scores(collector, of, columns="name, value", where="true"):
+    """The scores in a span's trace, once the rules have caught up."""
+    scored(collector)
+    return collector.sql(
+        f"SELECT {columns} FROM scores WHERE trace_id = ? AND {where} ORDER BY ALL",
+        [of.trace_id.hex()],
+    )
+
+
+def status(collector, rule):
+    return next(r for r in collector.http.get("/api/rules").json()["rules"] if r["name"] == rule)
