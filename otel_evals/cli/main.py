@@ -13,7 +13,9 @@ from otel_evals.cli import (
     demo,
     experiments,
     operations,
+    plugins,
     policies,
+    run,
     serve,
     sql,
     ui,
@@ -28,7 +30,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (demo, serve, ui, sql, datasets, experiments, backfill, policies, operations):
+for module in (
+    *(demo, serve, ui, sql),
+    *(datasets, run, experiments, plugins),
+    *(backfill, policies, operations),
+):
     app.add_typer(module.app)
 
 

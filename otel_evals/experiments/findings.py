@@ -1,12 +1,16 @@
 """What the collector says about experiments. Scripts, pages and `--json` all get these."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-Status = Literal["running", "completed", "interrupted"]
-Verdict = Literal["better", "worse", "no clear difference"]
+from otel_evals.errors import NotFound
+from otel_evals.experiments.display import Displayed, Document
+from otel_evals.suggestions import suggestion
+
+Status = Literal["pending", "running", "completed", "interrupted"]
+Verdict = Literal["better", "worse", "changed", "no clear difference"]
 
 
 class ExperimentInfo(BaseModel):
@@ -23,7 +27,7 @@ class ExperimentInfo(BaseModel):
     repetitions: int
     result_count: int
     failed_count: int
-    task: str
+    task: str | None
     evaluators: list[dict[str, Any]]
     metadata: dict[str, Any]
     tags: dict[str, str]
@@ -49,7 +53,7 @@ class ScoreSummary(BaseModel):
     skipped: int
     passed: int | None  # None where the score has no notion of passing
     labels: dict[str, int]  # the commonest ones
-    higher_is_better: bool
+    higher_is_better: bool | None  # None where neither direction is better
 
 
 class Usage(BaseModel):
@@ -73,7 +77,9 @@ class Failure(BaseModel):
     item_id: str  # one of the items
 
 
-class Summary(BaseModel):
+class Summary(Displayed, BaseModel):
+    """How a run did. Print it, or take a score from it: `summary["exact_match"].mean`."""
+
     experiment: ExperimentInfo
     total: int  # results that a whole run has
     stopped: int  # streams that a guard stopped
@@ -81,6 +87,14 @@ class Summary(BaseModel):
     scores: list[ScoreSummary]
     failures: list[Failure]  # the commonest ones
     usage: Usage
+
+    def __getitem__(self, name: str) -> ScoreSummary:
+        return _named(self.scores, name)
+
+    def document(self) -> Document:
+        from otel_evals.experiments.reports import of_summary
+
+        return of_summary(self)
 
 
 class ItemChange(BaseModel):
@@ -97,7 +111,7 @@ class ScoreComparison(BaseModel):
     """One score over the `count` items that have it in both runs. `difference` is b minus a."""
 
     name: str
-    higher_is_better: bool
+    higher_is_better: bool | None
     count: int
     mean_a: float | None
     mean_b: float | None
@@ -114,7 +128,7 @@ class ScoreComparison(BaseModel):
     worse_items: list[ItemChange]  # the newly failed, then the largest losses; at most 100
 
 
-class Comparison(BaseModel):
+class Comparison(Displayed, BaseModel):
     """Run `b` against the baseline `a`. `notes` say what besides the task differs."""
 
     a: Summary
@@ -124,3 +138,26 @@ class Comparison(BaseModel):
     latency_ms: ScoreComparison
     cost_usd: ScoreComparison
     notes: list[str]
+
+    def __getitem__(self, name: str) -> ScoreComparison:
+        return _named(self.scores, name)
+
+    @property
+    def regressions(self) -> list[ScoreComparison]:
+        """The scores that are significantly worse in `b`."""
+        return [score for score in self.scores if score.verdict == "worse"]
+
+    def document(self) -> Document:
+        from otel_evals.experiments.reports import of_comparison
+
+        return of_comparison(self)
+
+
+Named = TypeVar("Named", ScoreSummary, ScoreComparison)
+
+
+def _named(scores: list[Named], name: str) -> Named:
+    by_name = {score.name: score for score in scores}
+    if name not in by_name:
+        raise NotFound(f"There is no score {name!r}.{suggestion(name, by_name)}")
+    return by_name[name]

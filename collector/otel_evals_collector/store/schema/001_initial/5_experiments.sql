@@ -65,6 +65,7 @@ CREATE TABLE stored.experiments (
     git_dirty BOOLEAN,
     status VARCHAR,
     runner VARCHAR,  -- the only process whose results are accepted
+    batch BIGINT,    -- the last of its requests that was stored, so that one may be sent twice
     created_at TIMESTAMPTZ,
     heartbeat_at TIMESTAMPTZ,
     finished_at TIMESTAMPTZ
@@ -72,7 +73,7 @@ CREATE TABLE stored.experiments (
 
 CREATE TABLE stored.experiment_results (
     experiment_id VARCHAR,
-    batch_id VARCHAR,  -- makes a request safe to send twice
+    position BIGINT,  -- in order of arrival
     item_id VARCHAR,
     repetition INTEGER,
     trace_id VARCHAR,
@@ -124,8 +125,8 @@ WHERE deleted_at IS NULL;
 -- A run whose process has gone silent reads as interrupted, even with no collector running.
 CREATE VIEW experiments AS
 SELECT
-    experiment.* EXCLUDE (runner, heartbeat_at) REPLACE (
-        CASE WHEN status = 'running' AND heartbeat_at < now() - INTERVAL 20 SECONDS
+    experiment.* EXCLUDE (runner, batch, heartbeat_at) REPLACE (
+        CASE WHEN status = 'running' AND heartbeat_at < now() - INTERVAL 10 SECONDS
             THEN 'interrupted' ELSE status END AS status
     ),
     dataset.name AS dataset_name,
@@ -142,7 +143,7 @@ LEFT JOIN (
 
 CREATE VIEW experiment_results AS
 SELECT
-    result.* EXCLUDE (batch_id),
+    result.* EXCLUDE (position),
     item.dataset_id,
     item.position,
     item.inputs,
@@ -155,3 +156,108 @@ JOIN dataset_item_history item
     ON item.dataset_id = experiment.dataset_id AND item.item_id = result.item_id
 WHERE item.added_in <= experiment.dataset_version
     AND coalesce(item.removed_in > experiment.dataset_version, true);
+
+COMMENT ON VIEW projects IS 'Projects that were created, or that hold a dataset.';
+COMMENT ON COLUMN projects.project_id IS 'The project''s id.';
+COMMENT ON COLUMN projects.name IS 'Its name, as in the `project` column of other relations.';
+COMMENT ON COLUMN projects.created_at IS 'When it was created.';
+
+COMMENT ON VIEW applications IS 'Applications, which group a project''s datasets.';
+COMMENT ON COLUMN applications.application_id IS 'The application''s id.';
+COMMENT ON COLUMN applications.project_id IS 'Its project.';
+COMMENT ON COLUMN applications.name IS 'Its name, unique in the project.';
+COMMENT ON COLUMN applications.created_at IS 'When it was created.';
+
+COMMENT ON VIEW datasets IS 'Named sets of test cases.';
+COMMENT ON COLUMN datasets.dataset_id IS 'The dataset''s id.';
+COMMENT ON COLUMN datasets.project IS 'Its project.';
+COMMENT ON COLUMN datasets.application_id IS 'Its application, if any.';
+COMMENT ON COLUMN datasets.name IS 'Its name.';
+COMMENT ON COLUMN datasets.description IS 'What it is for.';
+COMMENT ON COLUMN datasets.metadata IS 'The user''s own JSON object.';
+COMMENT ON COLUMN datasets.created_at IS 'When it was created.';
+COMMENT ON COLUMN datasets.version IS 'The newest version; 0 before the first change.';
+COMMENT ON COLUMN datasets.item_count IS 'Items in the newest version.';
+COMMENT ON COLUMN datasets.updated_at IS 'When its items last changed.';
+
+COMMENT ON VIEW dataset_versions IS 'One row for each change to a dataset''s items.';
+COMMENT ON COLUMN dataset_versions.dataset_id IS 'The dataset.';
+COMMENT ON COLUMN dataset_versions.version IS 'The version that the change made, from 1.';
+COMMENT ON COLUMN dataset_versions.added IS 'Items added.';
+COMMENT ON COLUMN dataset_versions.removed IS 'Items removed or replaced.';
+COMMENT ON COLUMN dataset_versions.created_at IS 'When it took effect.';
+
+COMMENT ON VIEW dataset_items IS 'The items of each dataset''s newest version.';
+COMMENT ON COLUMN dataset_items.dataset_id IS 'The dataset.';
+COMMENT ON COLUMN dataset_items.position IS 'Orders a dataset''s items.';
+COMMENT ON COLUMN dataset_items.item_id IS 'The item''s id, unique in a version.';
+COMMENT ON COLUMN dataset_items.inputs IS 'What the task is given.';
+COMMENT ON COLUMN dataset_items.expected_outputs IS 'What it should return.';
+COMMENT ON COLUMN dataset_items.metadata IS 'Labels, such as a category.';
+COMMENT ON COLUMN dataset_items.extras IS 'More for the task and the evaluators, such as context.';
+COMMENT ON COLUMN dataset_items.source_name IS 'Where the item came from.';
+COMMENT ON COLUMN dataset_items.source_id IS 'Its id there.';
+COMMENT ON COLUMN dataset_items.source_trace_id IS 'The trace that it was made from.';
+COMMENT ON COLUMN dataset_items.source_span_id IS 'The span that it was made from.';
+COMMENT ON COLUMN dataset_items.created_at IS 'When it was added.';
+COMMENT ON COLUMN dataset_items.added_in IS 'The first version that holds it.';
+
+COMMENT ON VIEW dataset_item_history IS 'The items of every version. Version V has those with added_in <= V and removed_in NULL or > V.';
+COMMENT ON COLUMN dataset_item_history.dataset_id IS 'The dataset.';
+COMMENT ON COLUMN dataset_item_history.position IS 'Orders a dataset''s items.';
+COMMENT ON COLUMN dataset_item_history.item_id IS 'The item''s id, unique in a version.';
+COMMENT ON COLUMN dataset_item_history.inputs IS 'What the task is given.';
+COMMENT ON COLUMN dataset_item_history.expected_outputs IS 'What it should return.';
+COMMENT ON COLUMN dataset_item_history.metadata IS 'Labels, such as a category.';
+COMMENT ON COLUMN dataset_item_history.extras IS 'More for the task and the evaluators, such as context.';
+COMMENT ON COLUMN dataset_item_history.source_name IS 'Where the item came from.';
+COMMENT ON COLUMN dataset_item_history.source_id IS 'Its id there.';
+COMMENT ON COLUMN dataset_item_history.source_trace_id IS 'The trace that it was made from.';
+COMMENT ON COLUMN dataset_item_history.source_span_id IS 'The span that it was made from.';
+COMMENT ON COLUMN dataset_item_history.created_at IS 'When it was added.';
+COMMENT ON COLUMN dataset_item_history.added_in IS 'The first version that holds it.';
+COMMENT ON COLUMN dataset_item_history.removed_in IS 'The first version that no longer holds it.';
+
+COMMENT ON VIEW experiments IS 'Runs of a task over one version of a dataset.';
+COMMENT ON COLUMN experiments.experiment_id IS 'The experiment''s id.';
+COMMENT ON COLUMN experiments.project IS 'Its dataset''s project.';
+COMMENT ON COLUMN experiments.name IS 'Its name, which several runs may share.';
+COMMENT ON COLUMN experiments.description IS 'What it tries.';
+COMMENT ON COLUMN experiments.dataset_id IS 'The dataset.';
+COMMENT ON COLUMN experiments.dataset_version IS 'The version that it ran on.';
+COMMENT ON COLUMN experiments.item_count IS 'Items in that version.';
+COMMENT ON COLUMN experiments.repetitions IS 'How often each item is run.';
+COMMENT ON COLUMN experiments.task IS 'The task''s name.';
+COMMENT ON COLUMN experiments.evaluators IS 'Each evaluator''s name, version, options and score names.';
+COMMENT ON COLUMN experiments.metadata IS 'The user''s own JSON object.';
+COMMENT ON COLUMN experiments.tags IS 'A JSON object of texts.';
+COMMENT ON COLUMN experiments.git_commit IS 'The commit that was checked out.';
+COMMENT ON COLUMN experiments.git_dirty IS 'Whether tracked files had changes.';
+COMMENT ON COLUMN experiments.status IS 'pending, running, completed or interrupted.';
+COMMENT ON COLUMN experiments.created_at IS 'When it was created.';
+COMMENT ON COLUMN experiments.finished_at IS 'When it last ended.';
+COMMENT ON COLUMN experiments.dataset_name IS 'The dataset''s name.';
+COMMENT ON COLUMN experiments.application_id IS 'The dataset''s application.';
+COMMENT ON COLUMN experiments.result_count IS 'Results saved.';
+COMMENT ON COLUMN experiments.failed_count IS 'Results whose task failed.';
+
+COMMENT ON VIEW experiment_results IS 'One row for each item and repetition of an experiment. Join `scores` by trace_id.';
+COMMENT ON COLUMN experiment_results.experiment_id IS 'The experiment.';
+COMMENT ON COLUMN experiment_results.item_id IS 'The item.';
+COMMENT ON COLUMN experiment_results.repetition IS 'Which repetition, from 0.';
+COMMENT ON COLUMN experiment_results.trace_id IS 'The trace of this run of the item.';
+COMMENT ON COLUMN experiment_results.span_id IS 'That trace''s root span.';
+COMMENT ON COLUMN experiment_results.status IS 'success, failed, or stopped by a guard.';
+COMMENT ON COLUMN experiment_results.output IS 'What the task returned, as JSON; `output ->> ''$''` gives it as text.';
+COMMENT ON COLUMN experiment_results.metadata IS 'The metadata of the task''s TaskResult.';
+COMMENT ON COLUMN experiment_results.error IS 'Why the task failed.';
+COMMENT ON COLUMN experiment_results.stop_reason IS 'Why a guard stopped its stream.';
+COMMENT ON COLUMN experiment_results.attempts IS 'Calls of the task, retries included.';
+COMMENT ON COLUMN experiment_results.start_time IS 'When the first call began.';
+COMMENT ON COLUMN experiment_results.duration_ms IS 'How long the last call took.';
+COMMENT ON COLUMN experiment_results.dataset_id IS 'The dataset.';
+COMMENT ON COLUMN experiment_results.position IS 'Orders the items.';
+COMMENT ON COLUMN experiment_results.inputs IS 'The item''s inputs, as they were then.';
+COMMENT ON COLUMN experiment_results.expected_outputs IS 'The item''s expected outputs.';
+COMMENT ON COLUMN experiment_results.item_metadata IS 'The item''s metadata.';
+COMMENT ON COLUMN experiment_results.extras IS 'The item''s extras.';

@@ -1,0 +1,97 @@
+"""Sending results to the collector as they finish, and showing how far the run is."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import orjson
+
+from otel_evals.datasets import wire
+from otel_evals.experiments.results import ItemResult, ItemStatus
+from otel_evals.experiments.stage import Stage
+from otel_evals.experiments.workers import Deliver
+from otel_evals.tracing import runtime
+
+BATCH = 2000
+# A collector that restarts in this time costs the run nothing.
+PATIENCE_S = 60.0
+LAST_SAVE_S = 10.0
+
+
+@contextmanager
+def saving(
+    path: Callable[[int], str], title: str, done: int, total: int, quiet: bool
+) -> Iterator[Deliver]:
+    """Yields where to deliver results. `path` gives the place of each numbered request."""
+    numbers = itertools.count(1)
+
+    with _progress(title, done, total, quiet) as advance:
+
+        def save(batch: list[tuple[bytes, bool]]) -> None:
+            runtime.flush()  # so that a saved result has its trace
+            for body in _bodies([sent for sent, _ in batch]):
+                wire.write("PUT", path(next(numbers)), body, patience_s=PATIENCE_S)
+            advance(len(batch), sum(failed for _, failed in batch))
+
+        def deliver(result: ItemResult) -> None:
+            failed = result.experiment_item.status is ItemStatus.FAILED
+            stage.put((_encoded(result.sent()), failed))
+
+        stage = Stage(save, threads=1, least=BATCH, most=BATCH)
+        try:
+            yield deliver
+            stage.close()
+        finally:
+            stage.close(LAST_SAVE_S)
+
+
+def _encoded(sent: dict[str, Any]) -> bytes:
+    # orjson leaves kilobytes of room in each result, which a copy gives back.
+    return bytes(memoryview(orjson.dumps(sent, default=str)))
+
+
+def _bodies(results: list[bytes]) -> Iterator[bytes]:
+    first = size = 0
+    for last, result in enumerate(results, start=1):
+        size += len(result)
+        if size >= wire.BATCH_BYTES or last == len(results):
+            yield b"[%b]" % b",".join(results[first:last])
+            first, size = last, 0
+
+
+@contextmanager
+def _progress(
+    title: str, done: int, total: int, quiet: bool
+) -> Iterator[Callable[[int, int], None]]:
+    if quiet:
+        yield lambda *_: None
+        return
+    from rich import progress
+
+    from otel_evals import terminal
+
+    console, failures = terminal.console(stderr=True), 0
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[failed]}", style="red"),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (console.is_terminal or console.is_jupyter),
+    )
+    line = bar.add_task(terminal.printable(title[:40]), total=total, completed=done, failed="")
+
+    def advance(count: int, failed: int) -> None:
+        nonlocal failures
+        failures += failed
+        bar.update(line, advance=count, failed=f"{failures} failed" if failures else "")
+
+    if bar.disable:
+        yield advance
+    else:
+        with bar:
+            yield advance
