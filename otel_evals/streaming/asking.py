@@ -14,17 +14,14 @@ from otel_evals.evaluators.functions import as_evaluator
 from otel_evals.evaluators.sample import Sample
 from otel_evals.evaluators.score import Score, ScoreStatus, SkipEval
 from otel_evals.evaluators.waiting import finish
-from otel_evals.streaming.rereading import CALLERS_LOOP, Ask, CheckFailed, Judgement, Usage
+from otel_evals.streaming.rereading import CALLERS_LOOP, Ask, CheckFailed, Judgement, Spend
 
 T = TypeVar("T")
 
 
 class Asker:
-    """With `own_verdict`, a result that says whether it passed is taken at its word."""
-
-    def __init__(self, name: str, thing: Any, own_verdict: bool) -> None:
+    def __init__(self, name: str, thing: Any) -> None:
         self._name = name
-        self._own_verdict = own_verdict
         self._function = thing if is_scorer(thing) else None
         self.title: str = getattr(thing, "__name__", type(thing).__name__).strip("<>")
         self.is_judge = False
@@ -74,15 +71,16 @@ class Asker:
         if score.status is ScoreStatus.FAILED:
             if score.error_reason == "TimeoutError":
                 raise TimeoutError
-            raise CheckFailed(f"failed with {score.error_reason}") from Exception(score.error)
-        usage = Usage(score.input_tokens or 0, score.output_tokens or 0, score.cost_usd or 0.0)
+            raise CheckFailed(f"failed with {score.error_reason or 'an error'}") from Exception(
+                score.error
+            )
+        spend = Spend(score.input_tokens or 0, score.output_tokens or 0, score.cost_usd or 0.0)
         if score.status is ScoreStatus.SKIPPED:
-            return Judgement(None, 0, usage=usage)
+            return Judgement(None, 0, spend=spend)
         value = score.passed if score.value is None else score.value
         if value is None:
             raise CheckFailed("gave a label, but neither a value nor a verdict")
-        passed = score.passed if self._own_verdict else None
-        return Judgement(float(value), 0, passed=passed, usage=usage)
+        return Judgement(float(value), 0, passed=score.passed, spend=spend)
 
 
 def is_scorer(thing: Any) -> bool:

@@ -30,6 +30,7 @@ class Check:
     finds: bool = False  # what it has not decided may be the beginning of a match
     peeks: bool = False  # its undecided tail can be judged as it stands
     is_judge: bool = False
+    own_verdict: bool = False  # a result that says whether it passed is taken at its word
 
     def passes(self, score: float) -> bool:
         return score >= self.threshold if self.pass_above else score <= self.threshold
@@ -63,7 +64,7 @@ def check_of(
 
     from otel_evals.streaming.asking import Asker
 
-    asker = Asker(name, thing, own_verdict=threshold is None and pass_above is None)
+    asker = Asker(name, thing)
     when: Every = every or ("sentence" if asker.is_judge else "chunk")
     return Check(
         name,
@@ -74,6 +75,7 @@ def check_of(
         weight,
         _reason(name, asker.title),
         is_judge=asker.is_judge,
+        own_verdict=threshold is None and pass_above is None,
     )
 
 

@@ -72,5 +72,5 @@ def _row(watch: Watch) -> dict[str, Any]:
         "higher_is_better": check.pass_above,
         "reasoning": watch.failure and watch.failure.detail,
         "metadata": {"mean": mean, "threshold": float(check.threshold)},
-        **(watch.usage._asdict() if any(watch.usage) else {}),
+        **(watch.spend._asdict() if any(watch.spend) else {}),
     }

@@ -1,12 +1,14 @@
 """Checks, conditions and limits, fixed for as long as a stream lasts."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from otel_evals.errors import InvalidInput
 from otel_evals.streaming.checks import Check
 from otel_evals.streaming.config import StreamingConfig
 from otel_evals.streaming.policy import EarlyStopCondition, EarlyStopPolicy
+from otel_evals.suggestions import suggestion
 
 
 class Plan:
@@ -37,3 +39,24 @@ class Plan:
                 )
                 if by_kind or condition.eval_name == check.name:
                     self.conditions[check.name].append(condition)
+
+    def on_trial(self, thresholds: Mapping[str, float]) -> "Plan":
+        """This plan, enforced and without callbacks. A threshold is also its check's conditions'."""
+        trial = copy.copy(self)
+        trial.config = replace(
+            self.config, enable_early_stop=True, on_chunk_callback=None, on_stop_callback=None
+        )
+        trial.conditions = dict(self.conditions)
+        for name, value in thresholds.items():
+            if name not in self.conditions:
+                raise InvalidInput(
+                    f"No check is named {name!r}.{suggestion(name, self.conditions)}"
+                )
+            trial.conditions[name] = [replace(c, threshold=value) for c in self.conditions[name]]
+        trial.checks = tuple(
+            replace(check, threshold=thresholds[check.name], own_verdict=False)
+            if check.name in thresholds
+            else check
+            for check in self.checks
+        )
+        return trial

@@ -25,7 +25,7 @@ class CheckFailed(Exception):
     """A check's fault, in words that quote none of the stream and so may be stored."""
 
 
-class Usage(NamedTuple):
+class Spend(NamedTuple):
     """What a judge has spent."""
 
     input_tokens: int = 0
@@ -38,7 +38,7 @@ class Judgement(Reading):
     """A reading from an evaluator, which may say itself whether the text passes."""
 
     passed: bool | None = None
-    usage: Usage | None = None
+    spend: Spend | None = None
 
 
 # Given the new text and the whole. The reader fills in the places.
@@ -58,6 +58,8 @@ class Rereader:
 
     def feed(self, text: str, final: bool = False) -> Reading:
         self._text += text
+        # The new text may show that a sentence which has passed had ended.
+        self._decided = max(self._decided, self._settled())
         end = len(self._text) if final else self._ready()
         judgement = Judgement(None, 0)
         if end > self._asked:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from otel_evals.detectors.base import Reading
 from otel_evals.streaming.checks import Check
 from otel_evals.streaming.policy import EarlyStopCondition
-from otel_evals.streaming.rereading import Judgement, Usage
+from otel_evals.streaming.rereading import Judgement, Spend
 from otel_evals.streaming.results import RISKS, EarlyStopReason, Stop
 
 EVERYTHING = 1 << 62
@@ -24,7 +24,7 @@ class Watch:
         self.fresh: float | None = None  # the worst score in the chunk so far
         self.count = 0  # of chunks with a score
         self.worst = 0.0
-        self.usage = Usage()
+        self.spend = Spend()
         self.failure: Stop | None = None  # the first
         self.error: str | None = None
         # Whether conditions alone say when this check stops a guarded stream.
@@ -54,9 +54,9 @@ class Watch:
         score, check, verdict = reading.score, self.check, None
         self.decided = reading.decided
         if isinstance(reading, Judgement):
-            verdict = reading.passed
-            if reading.usage:
-                self.usage = Usage._make(map(sum, zip(self.usage, reading.usage, strict=True)))
+            verdict = reading.passed if check.own_verdict else None
+            if reading.spend:
+                self.spend = Spend._make(map(sum, zip(self.spend, reading.spend, strict=True)))
         if score is None:
             return None, None
         self.note(score)

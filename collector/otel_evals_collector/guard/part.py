@@ -13,16 +13,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute
 
-from otel_evals.errors import InvalidInput
+from otel_evals.errors import Forbidden, InvalidInput
 from otel_evals_collector.collector import Collector, Part
 from otel_evals_collector.config import Config
+from otel_evals_collector.guard import replay
 from otel_evals_collector.guard.live import Live, Verdict
 from otel_evals_collector.guard.saving import Saver
 from otel_evals_collector.guard.shadow import Shadow
 from otel_evals_collector.ingest.batch import Batch, Row
 from otel_evals_collector.ingest.part import Ingest
 from otel_evals_collector.section import Fault
-from otel_evals_collector.server.http import read_body, route
+from otel_evals_collector.server.http import read_body, read_json, route
 
 if TYPE_CHECKING:
     from otel_evals_collector.guard.policies import BuiltPolicy
@@ -68,6 +69,7 @@ class Guard(Part):
     def routes(self) -> list[BaseRoute]:
         return [
             route("POST", "/v1/guard", self._guard, "ingest"),
+            route("POST", "/api/replay-policy", self._replay, "read"),
         ]
 
     async def start(self) -> None:
@@ -101,6 +103,14 @@ class Guard(Part):
             verdict = task.result()
         VERDICT_SECONDS.observe(time.perf_counter() - began)
         return _json(verdict, 200)
+
+    async def _replay(self, request: Request) -> dict[str, Any]:
+        asked = await read_json(request, replay.Replay)
+        policy = self._live.policy(asked.policy)
+        if policy.host and request.state.scope != "full":
+            raise Forbidden("Replaying a policy that runs code or judges needs full access.")
+        await self._saver.save()
+        return await asyncio.to_thread(replay.page, self.store, policy, asked)
 
 
 def _chunks_of(batch: Batch) -> list[Row]:

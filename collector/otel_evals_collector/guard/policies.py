@@ -29,7 +29,6 @@ _AS_IN_PYTHON = {
 class BuiltPolicy:
     name: str
     plan: Plan
-    stops: EarlyStopPolicy
     host: Host | None
     quick: bool  # whether its time is bounded by the text's length, whatever the text
     watches_unguarded: bool
@@ -131,7 +130,6 @@ def _assembled(policy: Policy, checks: list[Check], host: Host | None) -> BuiltP
     return BuiltPolicy(
         policy.name,
         Plan(checks, stops, config),
-        stops,
         host,
         quick=not host and all(spec.type != "pattern" for spec in policy.checks),
         watches_unguarded=not any(c.is_judge for c in checks) if watches is None else watches,

@@ -20,7 +20,7 @@ REMEMBERED_ENDS = 10_000
 STOP_WAIT_S = 5
 LOOK_BACK_US = 24 * 3600 * 10**6
 
-CHUNK_COLUMNS = """project, trace_id, span_id, chunk_index, coalesce(text, '') AS text,
+_COLUMNS = """project, trace_id, span_id, chunk_index, coalesce(text, '') AS text,
     epoch_us(start_time) AS start_time, epoch_us(end_time) AS end_time,
     token_offsets::VARCHAR AS token_offsets, token_times_us::VARCHAR AS token_times_us, is_final"""
 
@@ -124,7 +124,7 @@ class Shadow:
         """Fetch the chunks that came before a restart."""
         found = await asyncio.to_thread(
             self._store.read,
-            f"SELECT {CHUNK_COLUMNS} FROM stored.chunks WHERE seq > ? AND span_id IN ?",
+            f"SELECT {_COLUMNS} FROM stored.chunks WHERE seq > ? AND span_id IN ?",
             [int(time.time() * 1e6) - LOOK_BACK_US, [key[1] for key, _ in gaps]],
         )
         stored = defaultdict(list)

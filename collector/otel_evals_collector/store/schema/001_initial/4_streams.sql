@@ -85,3 +85,50 @@ SELECT
 FROM calls
 FULL JOIN pieces USING (trace_id, span_id)
 LEFT JOIN stops USING (trace_id, span_id);
+
+COMMENT ON VIEW chunks IS 'One row a piece of a stream, as it was sent.';
+COMMENT ON COLUMN chunks.project IS 'The project of the stream.';
+COMMENT ON COLUMN chunks.trace_id IS 'The stream''s trace.';
+COMMENT ON COLUMN chunks.span_id IS 'The stream''s own span.';
+COMMENT ON COLUMN chunks.chunk_index IS 'Its place in the stream, from 0.';
+COMMENT ON COLUMN chunks.char_offset IS 'The code points that came before it.';
+COMMENT ON COLUMN chunks.text IS 'Its text, also where a guard held it back. NULL if content capture was off.';
+COMMENT ON COLUMN chunks.start_time IS 'When the chunk began.';
+COMMENT ON COLUMN chunks.end_time IS 'When it was sent.';
+COMMENT ON COLUMN chunks.token_count IS 'The items of the stream that it holds.';
+COMMENT ON COLUMN chunks.is_final IS 'Whether the stream ended with it.';
+COMMENT ON COLUMN chunks.policy IS 'The policy that it was sent for.';
+COMMENT ON COLUMN chunks.scores IS 'Each check''s latest score, by name. NULL if no guard checked it.';
+COMMENT ON COLUMN chunks.released_chars IS 'How much of the stream could be shown once it was checked.';
+COMMENT ON COLUMN chunks.stop_reason IS 'Set on the chunk at which a guard stopped the stream.';
+
+COMMENT ON VIEW tokens IS 'One row an item of a stream that had text.';
+COMMENT ON COLUMN tokens.project IS 'The project of the stream.';
+COMMENT ON COLUMN tokens.trace_id IS 'The stream''s trace.';
+COMMENT ON COLUMN tokens.span_id IS 'The stream''s own span.';
+COMMENT ON COLUMN tokens.chunk_index IS 'The chunk that holds it.';
+COMMENT ON COLUMN tokens.token_index IS 'Its place in the stream, from 0.';
+COMMENT ON COLUMN tokens.char_offset IS 'The code points that came before it.';
+COMMENT ON COLUMN tokens.text IS 'Its text.';
+COMMENT ON COLUMN tokens.time IS 'When it came from the model.';
+
+COMMENT ON VIEW streams IS 'One row a stream, with what its guard did.';
+COMMENT ON COLUMN streams.project IS 'The project of the stream.';
+COMMENT ON COLUMN streams.trace_id IS 'The stream''s trace.';
+COMMENT ON COLUMN streams.span_id IS 'The stream''s own span.';
+COMMENT ON COLUMN streams.name IS 'The span''s name. NULL until the span has arrived.';
+COMMENT ON COLUMN streams.model IS 'The model, where the span names one.';
+COMMENT ON COLUMN streams.start_time IS 'When the stream was asked for.';
+COMMENT ON COLUMN streams.duration_ms IS 'From the start to the end or the stop.';
+COMMENT ON COLUMN streams.token_count IS 'The items that had text.';
+COMMENT ON COLUMN streams.ttft_ms IS 'From the start to the first token.';
+COMMENT ON COLUMN streams.chunk_count IS 'Its rows in chunks.';
+COMMENT ON COLUMN streams.char_count IS 'The code points that the model gave, shown or not.';
+COMMENT ON COLUMN streams.policy IS 'The policy that guarded it, or that would have stopped it.';
+COMMENT ON COLUMN streams.stopped IS 'Whether a guard stopped it.';
+COMMENT ON COLUMN streams.would_have_stopped IS 'Whether a policy that only observed it would have stopped it.';
+COMMENT ON COLUMN streams.stop_reason IS 'Why it stopped or would have: toxicity, safety, pii, jailbreak, threshold, custom, max_tokens, max_chars, timeout or error.';
+COMMENT ON COLUMN streams.stop_check IS 'The check or limit behind the stop.';
+COMMENT ON COLUMN streams.stop_offset IS 'The code point at which the offending text begins.';
+COMMENT ON COLUMN streams.stop_detail IS 'The cause in words, which quote none of the text.';
+COMMENT ON COLUMN streams.released_chars IS 'The code points that the reader was given. NULL if it had no guard.';
