@@ -5,7 +5,7 @@ import os
 import sys
 
 from otel_evals.errors import OtelEvalsError
-from otel_evals_collector.server import logs, options, without_pandas
+from otel_evals_collector.server import lean_arrow, logs, options
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     sys.setswitchinterval(0.0005)
     gc.set_threshold(50_000)
     logs.configure()
-    without_pandas.hide_from_arrow()
+    lean_arrow.load()
 
     from otel_evals_collector.server.run import serve
 
