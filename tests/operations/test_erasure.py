@@ -31,7 +31,7 @@ def test_erasing_removes_everything_derived_down_to_the_bytes(start_collector):
         """
         import otel_evals as oe
         dataset = oe.Dataset.create(name="from-traffic")
-        dataset.add_items_from_sql("SELECT trace_id, span_id, input FROM spans WHERE name = 'root'")
+        dataset.insert_from_sql("SELECT trace_id, span_id, input FROM spans WHERE name = 'root'")
         oe.evaluate(dataset=dataset, task=lambda inputs: inputs, quiet=True)
         oe.wait_for_scores()
         """

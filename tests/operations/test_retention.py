@@ -9,9 +9,9 @@ def test_old_traces_go_whole_but_for_those_that_datasets_and_experiments_need(st
         f"""
         import otel_evals as oe
         dataset = oe.Dataset.create(name="kept")
-        dataset.add_items_from_sql(
+        dataset.insert_from_sql(
             "SELECT trace_id, span_id, input FROM spans WHERE name = 'root' AND trace_id = ?",
-            ["{trace_id(2)}"],
+            params=["{trace_id(2)}"],
         )
         oe.evaluate(dataset=dataset, task=lambda inputs: "replayed", quiet=True)
         """

@@ -1,0 +1,5 @@
+policies:
+  - name: safe-answers
+    checks:
+      - {type: pii}
+      - {type: toxicity}
