@@ -36,7 +36,7 @@ def python_of(peer: str) -> Path:
         if not stamp.exists() or stamp.read_text().split() != PEERS[peer]:
             print(f"Installing {' '.join(PEERS[peer])} ...", file=sys.stderr)
             subprocess.run([sys.executable, "-m", "venv", home], check=True)
-            subprocess.run([python, "-m", "pip", "install", "-q", *PEERS[peer]], check=True)
+            subprocess.run([python, "-m", "pip", "install", "-qq", *PEERS[peer]], check=True)
             stamp.write_text(" ".join(PEERS[peer]))
     return python
 
