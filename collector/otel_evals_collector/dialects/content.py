@@ -23,9 +23,9 @@ def fill(row: Row) -> None:
         if "documents" not in row and (found := documents(parsed(response))):
             row["documents"] = found
     if request is not None and "input" not in row:
-        row["input"] = text(request)
+        row["input"] = request if type(request) is str else text(request)
     if response is not None and "output" not in row:
-        row["output"] = text(response)
+        row["output"] = response if type(response) is str else text(response)
 
 
 def documents(value: Any) -> list[dict[str, Any]]:
@@ -98,9 +98,11 @@ def _document(item: Any) -> dict[str, Any]:
         item = item[0] | {"score": item[1]}
     if not isinstance(item, dict):
         return {"content": text(item)}
-    if isinstance(inner := item.get("kwargs") or item.get("node"), dict):
-        item = {"score": item.get("score")} | inner
-    document: dict[str, Any] = {"content": text(first(item, *_TEXT_KEYS))}
+    if type(said := item.get("content")) is not str:
+        if isinstance(inner := item.get("kwargs") or item.get("node"), dict):
+            item = {"score": item.get("score")} | inner
+        said = text(first(item, *_TEXT_KEYS))
+    document: dict[str, Any] = {"content": said}
     if (identity := item.get("id")) is not None:
         document["id"] = name(identity)
     if (score := item.get("score")) is not None:

@@ -74,7 +74,10 @@ def conversation(value: Any, default_role: str, depth: int = 0) -> list[Message]
         if len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES:
             return _message({"role": value[0], "content": value[1]}, default_role)
         for item in value:
-            found += conversation(item, default_role, depth + 1)
+            if type(item) is dict:
+                found += _message(item, default_role)
+            else:
+                found += conversation(item, default_role, depth + 1)
     return found
 
 

@@ -117,7 +117,9 @@ def fields_in(attributes: Attributes) -> tuple[Row, list[Callable[[Span, Row], N
     row: Row = {}
     for field, key, convert in steps:
         if field not in row:
-            value = convert(attributes if key is None else attributes[key])
+            value = attributes if key is None else attributes[key]
+            if convert is not _as_sent:
+                value = convert(value)
             if value is not None:
                 row[field] = value
     return row, adjustments

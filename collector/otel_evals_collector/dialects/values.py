@@ -18,7 +18,9 @@ def text(value: Any) -> str | None:
 
 
 def name(value: Any) -> str | None:
-    return (text(value) or None) if isinstance(value, str | int) else None
+    if type(value) is str:
+        return value or None
+    return text(value) if isinstance(value, int) else None
 
 
 def number(value: Any) -> float | None:
@@ -43,7 +45,7 @@ def flag(value: Any) -> bool | None:
 
 def parsed(value: Any) -> Any:
     """What JSON text stands for. Other text, cut-off JSON included, stays as it is."""
-    if type(value) is not str or value.lstrip(" \n")[:1] not in ("{", "[", '"'):
+    if type(value) is not str or value.lstrip(" \n")[:1] not in {"{", "[", '"'}:
         return value
     try:
         return orjson.loads(value)

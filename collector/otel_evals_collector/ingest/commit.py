@@ -40,7 +40,8 @@ class Committer:
             insert(con, "spans", table(_with_logged_content(con, spans), SPANS), once=True)
             self._link_waiting_scores(con, spans)
         if chunks := [row for batch in batches for row in batch.chunks]:
-            if insert(con, "chunks", table(chunks, CHUNKS), once=True).num_rows < len(chunks):
+            new = insert(con, "chunks", table(chunks, CHUNKS), once=True)
+            if new.num_rows < len(chunks):
                 _replace_texts(con, [row for row in chunks if row.get("settled")])
         if rows := [row for batch in batches for row in batch.scores]:
             insert(con, "scores", scores.table(rows), once=True)

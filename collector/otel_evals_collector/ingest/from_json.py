@@ -4,8 +4,9 @@ import base64
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import orjson
 from opentelemetry.proto.logs.v1.logs_pb2 import SeverityNumber
@@ -19,12 +20,12 @@ from otel_evals_collector.ingest.records import (
     Attributes,
     Log,
     Origin,
+    Record,
+    Records,
     Span,
     bytes_as_text,
     origin_of,
 )
-
-Record = TypeVar("Record")
 
 _WRONG_SHAPE = (AttributeError, TypeError, ValueError, OverflowError)
 _ENUM_NAMES = dict(
@@ -37,17 +38,17 @@ _SURROGATE = re.compile(
 )
 
 
-def spans(body: bytes) -> Iterator[tuple[Origin, Iterable[Span]]]:
+def spans(body: bytes) -> Iterator[tuple[Origin, Records[Span]]]:
     return _groups(body, "resourceSpans", "scopeSpans", "spans", _span)
 
 
-def logs(body: bytes) -> Iterator[tuple[Origin, Iterable[Log]]]:
+def logs(body: bytes) -> Iterator[tuple[Origin, Records[Log]]]:
     return _groups(body, "resourceLogs", "scopeLogs", "logRecords", _log)
 
 
 def _groups(
     body: bytes, resources: str, scopes: str, records: str, read: Callable[[Any], Record]
-) -> Iterator[tuple[Origin, Iterable[Record]]]:
+) -> Iterator[tuple[Origin, Records[Record]]]:
     request, count, place = _loads(body), 0, "the top level"
     try:
         for r, resource in enumerate(_list(request, resources)):
@@ -65,9 +66,20 @@ def _groups(
                     resource_schema_url=_text(resource, "schemaUrl"),
                 )
                 limits.require_few_records(count := count + len(_list(group, records)))
-                yield origin, [read(record) for record in _list(group, records)]
+                yield origin, Records(_list(group, records), partial(_read, read, place))
     except _WRONG_SHAPE as error:
-        raise InvalidInput(f"The JSON is not an OTLP request, at {place}: {error}.") from error
+        raise _not_otlp(place, error) from error
+
+
+def _read(read: Callable[[Any], Record], place: str, record: Any) -> Record:
+    try:
+        return read(record)
+    except _WRONG_SHAPE as error:
+        raise _not_otlp(place, error) from error
+
+
+def _not_otlp(place: str, error: Exception) -> InvalidInput:
+    return InvalidInput(f"The JSON is not an OTLP request, at {place}: {error}.")
 
 
 def _span(span: dict[str, Any]) -> Span:

@@ -1,7 +1,7 @@
 """Reading OTLP's protobuf encoding."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from google.protobuf.empty_pb2 import Empty
@@ -20,6 +20,7 @@ from otel_evals_collector.ingest.records import (
     Attributes,
     Log,
     Origin,
+    Records,
     Span,
     bytes_as_text,
     origin_of,
@@ -31,16 +32,16 @@ _LENGTH_DELIMITED = 2
 _FIXED_WIDTHS = {1: 8, 5: 4}  # by wire type
 
 
-def spans(body: bytes) -> Iterator[tuple[Origin, Iterable[Span]]]:
+def spans(body: bytes) -> Iterator[tuple[Origin, Records[Span]]]:
     resources = _parse(ExportTraceServiceRequest, body).resource_spans
     limits.require_few_records(sum(len(scope.spans) for r in resources for scope in r.scope_spans))
     for resource in resources:
         shared = _attributes(resource.resource.attributes)
         for scope in resource.scope_spans:
-            yield _origin(shared, resource, scope), map(_span, scope.spans)
+            yield _origin(shared, resource, scope), Records(scope.spans, _span)
 
 
-def logs(body: bytes) -> Iterator[tuple[Origin, Iterable[Log]]]:
+def logs(body: bytes) -> Iterator[tuple[Origin, Records[Log]]]:
     resources = _parse(ExportLogsServiceRequest, body).resource_logs
     limits.require_few_records(
         sum(len(scope.log_records) for r in resources for scope in r.scope_logs)
@@ -48,7 +49,7 @@ def logs(body: bytes) -> Iterator[tuple[Origin, Iterable[Log]]]:
     for resource in resources:
         shared = _attributes(resource.resource.attributes)
         for scope in resource.scope_logs:
-            yield _origin(shared, resource, scope), map(_log, scope.log_records)
+            yield _origin(shared, resource, scope), Records(scope.log_records, _log)
 
 
 def _origin(shared: Attributes, resource: Any, scope: Any) -> Origin:

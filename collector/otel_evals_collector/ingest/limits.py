@@ -27,7 +27,7 @@ def require_few_records(count: int) -> None:
 
 
 def require_little_repeated(size: int) -> None:
-    """`size` counts a resource's and a scope's bytes once for each record that is stored with them."""
+    """`size` counts a resource's and a scope's bytes once for each of their records."""
     if size > MAX_REPEATED_MB << 20:
         raise TooLarge(
             f"Stored with each record, the request's resource and scope attributes come to over "

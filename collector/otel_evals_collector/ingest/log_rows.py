@@ -3,24 +3,23 @@
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Iterable
 
 from otel_evals import attributes as names
 from otel_evals_collector.dialects import events, scores, values
 from otel_evals_collector.dialects.values import dumps
 from otel_evals_collector.ingest.batch import Batch, Row
 from otel_evals_collector.ingest.masking import Masker
-from otel_evals_collector.ingest.records import Log, Origin, is_id
+from otel_evals_collector.ingest.records import Log, Origin, Records, is_id
 from otel_evals_collector.ingest.span_rows import shared_columns
 
 _SEVERITIES = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
 
 
-def add_logs(batch: Batch, origin: Origin, logs: Iterable[Log], masker: Masker) -> None:
+def add_logs(batch: Batch, origin: Origin, logs: Records[Log], masker: Masker) -> None:
     shared = shared_columns(origin, masker)
+    batch.repeat(len(logs) * len(shared["resource"]))
     seen: Counter[bytes] = Counter()
     for log in logs:
-        batch.repeat(len(shared["resource"]))
         get = log.attributes.get
         event = log.event_name or values.name(get("event.name"))
         has_trace = is_id(log.trace_id, 32)

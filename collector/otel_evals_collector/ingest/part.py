@@ -32,8 +32,9 @@ log = logging.getLogger(__name__)
 ACCEPTED = Counter("otel_evals_records_accepted", "Records acknowledged", ["record"])
 REJECTED = Counter("otel_evals_records_rejected", "Invalid records left out", ["signal"])
 
-DECODING_THREADS = 2  # the second keeps a huge request from holding up the rest
+HUGE_BYTES = 4 << 20
 INLINE_BYTES = 16 << 10
+MAX_UNSUMMED_SPANS = 10_000
 WARN_EVERY_S = 10
 
 
@@ -45,9 +46,13 @@ class Ingest(Part):
         self._chunk_masker = ChunkMasker()
         self._prices = PriceList()
         self._committer = Committer(self.store)
-        self._decoders = ThreadPoolExecutor(DECODING_THREADS, "decoder")
+        # Threads that share the interpreter only slow each other. The second one is there so that
+        # a huge request does not hold up the rest.
+        self._decoder = ThreadPoolExecutor(1, "decoder")
+        self._huge_decoder = ThreadPoolExecutor(1, "huge-decoder")
         self._chunk_hooks: list[Callable[[Batch], Awaitable[None]]] = []
         self._next_warning = 0.0
+        self._newest_span = self._unsummed = 0
         self._accepted = {kind: ACCEPTED.labels(kind) for kind in ("span", "chunk", "log")}
 
     def check(self, config: Config) -> Iterable[Fault]:
@@ -69,11 +74,13 @@ class Ingest(Part):
         GrpcReceiver(self).add_to(server)
 
     async def start(self) -> None:
-        self._decoders.submit(self._prices.cost_usd, "gpt-4o", "openai", 0, 0)  # loads the tables
+        self._decoder.submit(self._prices.cost_usd, "gpt-4o", "openai", 0, 0)  # loads the tables
+        self.repeat(self._sum_up_traces, every_s=1)
 
     async def stop(self) -> None:
         await super().stop()
-        self._decoders.shutdown(wait=False, cancel_futures=True)
+        for decoder in (self._decoder, self._huge_decoder):
+            decoder.shutdown(wait=False, cancel_futures=True)
 
     def on_chunks(self, hook: Callable[[Batch], Awaitable[None]]) -> None:
         """Await `hook` with each plain OTLP request that has chunks, before they are masked.
@@ -97,10 +104,11 @@ class Ingest(Part):
         chunks = [row | {"text": None} if row.get("private") else row for row in batch.chunks]
         stored = Batch(batch.spans, chunks, batch.logs, batch.scores)
         if self.masker.active and (chunks or batch.scores):
-            await asyncio.wrap_future(self._decoders.submit(self._mask, stored))
+            await asyncio.to_thread(self._mask, stored)
         await asyncio.wrap_future(self.store.write_together(self._committer.write, stored))
         if self.masker.active and chunks:
-            self._decoders.submit(self._chunk_masker.committed, stored.chunks)
+            await asyncio.to_thread(self._chunk_masker.committed, stored.chunks)
+        self._unsummed += len(batch.spans)
         for kind, counter in self._accepted.items():
             if rows := getattr(batch, f"{kind}s"):
                 counter.inc(len(rows))
@@ -112,15 +120,13 @@ class Ingest(Part):
         if signal == "metrics":
             return Batch()
 
-        def decode() -> Batch:
-            whole = self._inflate(body, content_encoding)
-            share.grow(max(len(whole) - len(body), 0))
-            return self._rows(signal, whole, media)
-
-        if len(body) < INLINE_BYTES and not (content_encoding or self.masker.active):
-            batch = decode()  # quicker than handing it to a thread
+        if content_encoding:
+            body = await asyncio.to_thread(self._inflate, body, content_encoding, share)
+        if len(body) < INLINE_BYTES and not self.masker.active:
+            batch = self._rows(signal, body, media)  # quicker than handing it to a thread
         else:
-            batch = await asyncio.wrap_future(self._decoders.submit(decode))
+            decoder = self._decoder if len(body) < HUGE_BYTES else self._huge_decoder
+            batch = await asyncio.wrap_future(decoder.submit(self._rows, signal, body, media))
         if batch.chunks:
             for hook in self._chunk_hooks:
                 await hook(batch)
@@ -128,6 +134,13 @@ class Ingest(Part):
         if batch.rejected:
             self._report_rejected(signal, batch)
         return batch
+
+    async def _sum_up_traces(self) -> None:
+        """In a lull, or before much has piled up, so that a reader of `traces` need not wait."""
+        seen, self._newest_span = self._newest_span, self.store.newest("spans")
+        if self._unsummed >= (1 if seen == self._newest_span else MAX_UNSUMMED_SPANS):
+            self._unsummed = 0
+            await asyncio.to_thread(self.store.settle)
 
     def _mask(self, batch: Batch) -> None:
         masker = self.masker.remembering()
@@ -141,8 +154,12 @@ class Ingest(Part):
             path.write_text(secrets.token_hex(32))
         return path.read_bytes()
 
-    def _inflate(self, body: bytes, content_encoding: str | None) -> bytes:
-        return bodies.inflate(body, content_encoding, self.collector.config.limits.request_mb)
+    def _inflate(
+        self, body: bytes, content_encoding: str | None, share: Share | None = None
+    ) -> bytes:
+        return bodies.inflate(
+            body, content_encoding, self.collector.config.limits.request_mb, share
+        )
 
     def _rows(self, signal: Signal, body: bytes, media: str) -> Batch:
         batch, masker = Batch(), self.masker.remembering()

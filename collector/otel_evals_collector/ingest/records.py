@@ -2,11 +2,13 @@
 
 import base64
 import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 Attributes = dict[str, Any]
+Record = TypeVar("Record")
 
 MAX_DEPTH = 24  # of lists and maps within one value
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -52,6 +54,20 @@ class Origin:
 
     resource: Attributes
     scope: dict[str, Any]  # name, version, attributes, schema_url, resource_schema_url
+
+
+@dataclass(slots=True)
+class Records(Generic[Record]):
+    """Records that are read one at a time, so that a large request is never all in memory twice."""
+
+    sent: Sequence[Any]
+    read: Callable[[Any], Record]
+
+    def __len__(self) -> int:
+        return len(self.sent)
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(self.read, self.sent)
 
 
 def origin_of(resource: Attributes, **scope: Any) -> Origin:

@@ -1,7 +1,6 @@
 """From received spans to rows of `spans`, `chunks` and `scores`."""
 
 import logging
-from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -12,7 +11,7 @@ from otel_evals_collector.dialects import events, reading, scores, values
 from otel_evals_collector.dialects.values import dumps
 from otel_evals_collector.ingest.batch import Batch, Row
 from otel_evals_collector.ingest.masking import Masker
-from otel_evals_collector.ingest.records import Origin, Span, is_id
+from otel_evals_collector.ingest.records import Origin, Records, Span, is_id
 
 log = logging.getLogger(__name__)
 
@@ -34,28 +33,24 @@ def shared_columns(origin: Origin, masker: Masker) -> Row:
 
 
 def add_spans(
-    batch: Batch, origin: Origin, spans: Iterable[Span], prices: PriceList, masker: Masker
+    batch: Batch, origin: Origin, spans: Records[Span], prices: PriceList, masker: Masker
 ) -> None:
     shared = shared_columns(origin, masker)
-    shared_bytes = len(shared["resource"]) + len(dumps(origin.scope))
-    usual = shared | {"status": "ok", "is_judge": False}
-    envelopes: dict[tuple[Any, ...], str] = {}
+    batch.repeat(len(spans) * (len(shared["resource"]) + len(dumps(origin.scope))))
+    shared |= {"status": "ok", "is_judge": False}
+    usual: dict[tuple[Any, ...], Row] = {}
     for span in spans:
-        batch.repeat(shared_bytes)
         if not (is_id(span.trace_id, 32) and is_id(span.span_id, 16)):
             batch.reject("a trace id must be 16 bytes and a span id 8, not all zero")
         elif names.CHUNK_INDEX in span.attributes:
             _add_chunk(batch, span, shared["project"])
         else:
-            row = usual | _normalised(span, prices, masker)
             same = span.kind, span.flags, span.status_code, span.trace_state, span.dropped
-            if span.links:
-                row["otlp"] = _envelope(span, origin, masker)
-            elif same in envelopes:
-                row["otlp"] = envelopes[same]
-            else:
-                row["otlp"] = envelopes[same] = _envelope(span, origin, masker)
-            batch.spans.append(row)
+            if span.links or (common := usual.get(same)) is None:
+                common = shared | {"otlp": _envelope(span, origin, masker)}
+                if not span.links:
+                    usual[same] = common
+            batch.spans.append(row := common | _normalised(span, prices, masker))
             if "evaluations" in row:
                 batch.scores += scores.on_span(row)
 
@@ -106,9 +101,13 @@ def _serialise(row: Row) -> None:
     # Log events may yet replace the output of a span that waits for them.
     said = row.get("input") or _NOTHING
     answer = _NOTHING if "from_logs" in row else row.get("output") or _NOTHING
-    row["packed_attributes"] = dumps(
-        {k: _INPUT if v == said else _OUTPUT if v == answer else v for k, v in attributes.items()}
-    )
+    packed = attributes.copy()
+    for key, value in attributes.items():
+        if value == said:
+            packed[key] = _INPUT
+        elif value == answer:
+            packed[key] = _OUTPUT
+    row["packed_attributes"] = dumps(packed)
     if messages is not None:
         row["packed_messages"] = dumps(
             [m | {"content": _INPUT} if m.get("content") == said else m for m in messages]

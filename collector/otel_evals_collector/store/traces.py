@@ -10,6 +10,7 @@ from otel_evals_collector.store import cursors
 from otel_evals_collector.store.rows import registered
 
 SPANS_A_STEP = 50_000
+TEXT_BYTES_A_STEP = 48 << 20
 CURSOR = "traces"
 
 # Reads a relation `part` that holds every span of the traces to be summed up.
@@ -24,19 +25,25 @@ tree AS MATERIALIZED (
         SELECT trace_id FROM part WHERE coalesce(input_tokens, output_tokens, cost_usd) IS NOT NULL
         GROUP BY trace_id HAVING count(*) > 1)
 ),
--- Each span with usage climbs to its nearest ancestor with usage. UNION ends a cycle of parents.
-climb(trace_id, origin, tokens, span_id) AS (
-    SELECT trace_id, span_id, output_tokens, parent_span_id FROM tree WHERE has_usage
-    UNION
-    SELECT trace_id, origin, tokens, parent_span_id
-    FROM climb JOIN tree USING (trace_id, span_id) WHERE NOT has_usage
+-- From each span with usage down to its nearest descendants with usage.
+beneath(trace_id, owner, span_id, found, tokens, level) AS (
+    SELECT tree.trace_id, above.span_id, tree.span_id, tree.has_usage, tree.output_tokens, 1
+    FROM tree JOIN tree above
+        ON above.trace_id = tree.trace_id AND above.span_id = tree.parent_span_id
+    WHERE above.has_usage
+    UNION ALL
+    SELECT tree.trace_id, owner, tree.span_id, has_usage, output_tokens, level + 1
+    FROM beneath JOIN tree
+        ON beneath.trace_id = tree.trace_id AND beneath.span_id = tree.parent_span_id
+    WHERE NOT found AND level < 64
 ),
 -- Usage is a repeat on a wrapper in a trace that has model calls, and on a model call whose
 -- figure is that of a call beneath it, or their sum.
 repeats AS (
-    SELECT trace_id, span_id FROM climb JOIN tree USING (trace_id, span_id)
-    WHERE has_usage AND origin <> span_id
-    GROUP BY trace_id, span_id, is_call, output_tokens
+    SELECT tree.trace_id, tree.span_id
+    FROM beneath JOIN tree ON beneath.trace_id = tree.trace_id AND owner = tree.span_id
+    WHERE found AND owner <> beneath.span_id
+    GROUP BY tree.trace_id, tree.span_id, is_call, output_tokens
     HAVING NOT is_call OR output_tokens IS NULL
         OR bool_or(tokens = output_tokens) OR sum(tokens) = output_tokens
     UNION
@@ -93,8 +100,8 @@ GROUP BY trace_id
 def catch_up(con: DuckDBPyConnection) -> int | None:
     """Take in the next spans. Returns the `seq` reached, or None when none was left."""
     done = cursors.get(con, CURSOR)
-    last, count = cursors.next_batch(con, "spans", done, SPANS_A_STEP)
-    if not count:
+    last = _end_of_step(con, done)
+    if last is None:
         return None
     fresh = f"SELECT * FROM stored.spans WHERE seq > {done} AND seq <= {last}"
     known = con.sql(
@@ -118,4 +125,19 @@ def catch_up(con: DuckDBPyConnection) -> int | None:
             f" SELECT * FROM ({SUMMARY}) ORDER BY seq"
         )
     cursors.put(con, CURSOR, last)
+    return last
+
+
+def _end_of_step(con: DuckDBPyConnection, done: int) -> int | None:
+    """A step's inputs and outputs are held in memory, so long prompts make for short steps."""
+    last, held = None, 0
+    with con.sql(
+        "SELECT seq, coalesce(strlen(input), 0) + coalesce(strlen(output), 0) AS size"
+        f" FROM stored.spans WHERE seq > {done} LIMIT {SPANS_A_STEP}"
+    ).to_arrow_reader(2048) as reader:
+        for rows in reader:
+            for last, size in zip(*rows.to_pydict().values(), strict=True):
+                held += size
+                if held > TEXT_BYTES_A_STEP:
+                    return int(last)
     return last
