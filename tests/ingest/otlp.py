@@ -88,3 +88,12 @@ def stored(collector, sent):
         r for r in rows(collector, "spans", sent.trace_id) if r["span_id"] == sent.span_id.hex()
     ]
     return row
+
+
+def field(number, payload):
+    """A length-delimited protobuf field."""
+    size, head = len(payload), [number << 3 | 2]
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*head, size]) + payload

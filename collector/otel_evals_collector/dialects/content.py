@@ -42,7 +42,7 @@ def _prompt(row: Row, request: Any, is_call: bool) -> Any:
     sent = row.pop("prompt", None)
     found = messages.conversation(parsed(sent), "user") if sent else []
     if is_call and request is not None and not (found and _has_model(row)):
-        whole = parsed(request)
+        whole = _opened(request)
         found = found or messages.in_request(whole)
         if model := name(dig(whole, "model")):
             row.setdefault("request_model", model)
@@ -59,7 +59,7 @@ def _reply(row: Row, response: Any, is_call: bool) -> Any:
     sent = row.pop("reply", None)
     found = _first_choice(messages.conversation(parsed(sent), "assistant")) if sent else []
     if is_call and response is not None and not (found and "input_tokens" in row):
-        whole = parsed(response)
+        whole = _opened(response)
         usage.fill_from_response(row, whole)
         # A model that answers in JSON has said just that, and its answer is no envelope.
         if not found and (not isinstance(whole, list) or any(map(messages.is_message, whole))):
@@ -76,6 +76,11 @@ def _first_choice(found: list[Message]) -> list[Message]:
     """Some libraries repeat the conversation before the answer."""
     asked = [at for at, message in enumerate(found[:-1]) if message["role"] == "user"]
     return found[asked[-1] + 1 :] if asked else found
+
+
+def _opened(sent: Any) -> Any:
+    """A request or response that is a JSON object or list, parsed. Quotes are part of a text."""
+    return sent if isinstance(whole := parsed(sent), str) else whole
 
 
 def _has_model(row: Row) -> bool:

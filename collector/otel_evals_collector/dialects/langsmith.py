@@ -12,10 +12,9 @@ def _adjust(span: Span, row: Row) -> None:
     usage.fill(row, parsed(span.attributes.get(_METADATA + "usage_metadata")))
     if row.get("provider") == "langchain":
         del row["provider"]
-    if row.get("kind") == "llm":
-        return
     for field, wrapper in (("request", "input"), ("response", "output")):
-        value = parsed(row.get(field))
+        sent = row.get(field)
+        value = parsed(sent) if isinstance(sent, str) and wrapper in sent[:12] else None
         if isinstance(value, dict) and len(value) == 1 and isinstance(value.get(wrapper), str):
             row[field] = value[wrapper]
 

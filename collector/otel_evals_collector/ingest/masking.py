@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 MASKED = "[MASKED]"
 MAX_DEPTH = 100
-MAX_NAMED_CHARS = 512
+MAX_NAMED_CHARS = 4096
+MAX_SHORT_CHARS = 48
 
 _SPAN_TEXTS = (
     *("project", "name", "kind", "error", "input", "output", "messages", "tool_calls"),
@@ -33,6 +34,7 @@ _SCORE_JSON = ("metadata", "evaluator_options")
 # A pseudonym has no digits, so that no rule takes it for a number.
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 _PSEUDONYM = re.compile("masked-[a-p]{24}")
+_GENERATED = re.compile("[0-9a-f-]{1,36}")
 _ESCAPE = re.compile(r"\\[nrt]")
 
 Match = tuple[int, int, str]  # start, end, replacement
@@ -135,12 +137,16 @@ class Masker:
         for column in _SPAN_IDS:
             if column in row:
                 row[column] = self.identity(row[column])
+        if "experiment_id" in row:
+            row["experiment_id"] = self._unless_generated(row["experiment_id"])
 
     def score(self, row: Row) -> Row:
         if not self.active:
             return row
         masked: Row = {c: self.text(row[c]) for c in _SCORE_TEXTS if row.get(c)}
         masked |= {c: self.json(row[c]) for c in _SCORE_JSON if row.get(c)}
+        if version := row.get("evaluator_version"):
+            masked["evaluator_version"] = self._unless_generated(version)
         return row | masked | {"session_id": self.identity(row.get("session_id"))}
 
     def scores(self, rows: pa.Table) -> pa.Table:
@@ -149,14 +155,21 @@ class Masker:
         masker = self.remembering()
         return pa.Table.from_pylist([masker.score(row) for row in rows.to_pylist()], rows.schema)
 
+    def _unless_generated(self, text: str) -> str:
+        """The library's own ids and hashes are links, which a match by chance would break."""
+        return text if _GENERATED.fullmatch(text) else self.text(text)
+
     def _text(self, text: str, depth: int) -> str:
         value = parsed(text)
         if value is text:
             return _replaced(text, _matches(self._rules, text))
         masked = self.value(value, depth + 1)
-        written = text if masked == value else dumps(masked)
-        # A user's pattern may reach across several values.
-        return _replaced(written, _matches(self._patterns, written))
+        written, rules = dumps(masked), self._patterns  # these may reach across several values
+        if masked == value:
+            if written.count(":") != text.count(":"):  # parsing dropped a repeated key's value
+                rules = self._rules
+            written = text
+        return _replaced(written, _matches(rules, written))
 
     def _field(self, key: str, item: Any, depth: int) -> Any:
         """A value's name may be what gives it away, as with `password`."""
@@ -169,7 +182,8 @@ class Masker:
         known = {} if self._known is None else self._known
         if (hidden := known.get((key, text))) is None:
             lead = f'"{key[-64:]}": "'
-            found = _matches(self._rules, f'{lead}{text}"')
+            is_prose = len(text) > MAX_SHORT_CHARS and " " in text
+            found = _matches(self._patterns if is_prose else self._rules, f'{lead}{text}"')
             within = [(max(s - len(lead), 0), e - len(lead), r) for s, e, r in found]
             hidden = _replaced(text, [m for m in within if m[1] > 0 and m[0] < len(text)])
             known[key, text] = hidden
