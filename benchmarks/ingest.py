@@ -49,7 +49,7 @@ def run(quick: bool) -> list[Figure]:
     spans = 2048 if quick else 102_400
     bodies = workload.requests(spans)
     few = bodies[: 1 if quick else 20]
-    beside = partial(Figure, unit="spans/s", peer="MLflow", peer_value=_mlflow(few), goal=40)
+    beside = partial(Figure, unit="spans/s", peer="MLflow", peer_value=mlflow_rate(few), goal=40)
     over_http, disk = _ours(bodies, spans)
     figures = [
         beside(f"Ingest over HTTP, {CLIENTS} clients", over_http),
@@ -64,7 +64,7 @@ def run(quick: bool) -> list[Figure]:
 
 def _shapes(spans: int) -> Iterator[tuple[str, tuple[list[bytes], int, dict[str, Any]]]]:
     usual, few = workload.requests(spans), spans // 10
-    as_json = partial(_http, headers={"content-type": "application/json"})
+    as_json = partial(send_http, headers={"content-type": "application/json"})
     yield "OTLP JSON", ([_as_json(body) for body in usual], spans, {"send": as_json})
     yield (
         "one span a request, 50 clients",
@@ -88,7 +88,7 @@ def _ours(
     with tempfile.TemporaryDirectory() as folder, Collector(folder, config) as collector:
         address = collector.grpc if send is _grpc else collector.url.removeprefix("http://")
         began = time.perf_counter()
-        _spread(send or _http, address, bodies, clients)
+        spread(send or send_http, address, bodies, clients)
         counted = collector.value("SELECT sum(span_count)::BIGINT FROM traces")
         seconds = time.perf_counter() - began
         assert counted == collector.value("SELECT count(*) FROM spans") == spans, counted
@@ -97,11 +97,11 @@ def _ours(
         return spans / seconds, sum(path.stat().st_size for path in collector.data_dir.iterdir())
 
 
-def _mlflow(bodies: list[bytes]) -> float:
+def mlflow_rate(bodies: list[bytes]) -> float:
     port = free_port()
     command = [peers.python_of("mlflow"), "-m", "mlflow", "server", "--workers", "1"]
     command += ["--backend-store-uri", "sqlite:///mlflow.db", "--host", "127.0.0.1"]
-    send = partial(_http, headers=PROTOBUF | {"x-mlflow-experiment-id": "0"})
+    send = partial(send_http, headers=PROTOBUF | {"x-mlflow-experiment-id": "0"})
     with tempfile.TemporaryDirectory() as folder, _server([*command, "--port", str(port)], folder):
         address = f"127.0.0.1:{port}"
         eventually(lambda: _answers(address), 180, 0.5)
@@ -136,12 +136,12 @@ def _answers(address: str) -> bool:
     return False
 
 
-def _spread(send: Send, address: str, bodies: list[bytes], clients: int) -> None:
+def spread(send: Send, address: str, bodies: list[bytes], clients: int) -> None:
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(partial(send, address), [bodies[n::clients] for n in range(clients)]))
 
 
-def _http(address: str, bodies: list[bytes], headers: dict[str, str] = PROTOBUF) -> None:
+def send_http(address: str, bodies: list[bytes], headers: dict[str, str] = PROTOBUF) -> None:
     with closing(http.client.HTTPConnection(address)) as connection:
         for body in bodies:
             connection.request("POST", "/v1/traces", body, headers)

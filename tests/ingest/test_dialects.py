@@ -133,6 +133,10 @@ CASES = {
         },
         {"input": "Why?", "documents": [{"content": None, "id": "d", "score": 0.5}]},
     ),
+    "our own retriever": (
+        {"otel_evals.kind": "retriever", "otel_evals.output": '["a", {"page_content": "b"}]'},
+        {"documents": [{"content": "a"}, {"content": "b"}]},
+    ),
     "genai first token": ({"gen_ai.response.time_to_first_chunk": 0.25}, {"ttft_ms": 250}),
     "genai messages cut off by a length limit": (
         {"gen_ai.operation.name": "chat", "gen_ai.input.messages": '[{"role": "us'},

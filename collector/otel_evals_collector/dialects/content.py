@@ -8,7 +8,7 @@ from otel_evals_collector.dialects.messages import Message
 from otel_evals_collector.dialects.values import dig, first, name, number, parsed, text
 
 _QUERY_KEYS = ("query", "question", "input", "q", "text", "query_str")
-_TEXT_KEYS = ("content", "page_content", "pageContent", "text", "document")
+_TEXT_KEYS = ("content", "page_content", "pageContent", "text", "document", "body", "chunk")
 
 
 def fill(row: Row) -> None:
@@ -20,7 +20,7 @@ def fill(row: Row) -> None:
         response = _reply(row, response, kind == "llm")
     elif kind == "retriever":
         request = _query(request)
-        if "documents" not in row and (found := documents(parsed(response))):
+        if "documents" not in row and (found := documents(parsed(row.get("output", response)))):
             row["documents"] = found
     if request is not None and "input" not in row:
         row["input"] = request if type(request) is str else text(request)
@@ -107,6 +107,8 @@ def _document(item: Any) -> dict[str, Any]:
         if isinstance(inner := item.get("kwargs") or item.get("node"), dict):
             item = {"score": item.get("score")} | inner
         said = text(first(item, *_TEXT_KEYS))
+        if said is None and item.keys() - {"id", "score", "metadata", *_TEXT_KEYS}:
+            said = text(item)
     document: dict[str, Any] = {"content": said}
     if (identity := item.get("id")) is not None:
         document["id"] = name(identity)

@@ -13,12 +13,25 @@ _OPTIONS = {"kinds": "pii", "pattern": "pattern", "keywords": "keywords", "keys"
 
 
 class Masking(Section):
-    type: Literal["pii", "secrets", "pattern", "keywords", "attributes"]
-    kinds: list[str] | None = None
-    pattern: str | None = None
-    keywords: list[str] | None = None
-    keys: list[str] | None = None  # names of attributes, with * for any text
-    replacement: str | None = None
+    """What is replaced in every span, chunk, log and score before it is stored."""
+
+    type: Literal["pii", "secrets", "pattern", "keywords", "attributes"] = Field(
+        description="What the rule finds."
+    )
+    kinds: list[str] | None = Field(
+        default=None, description="For `pii`: the kinds to find. By default all."
+    )
+    pattern: str | None = Field(default=None, description="For `pattern`: a regular expression.")
+    keywords: list[str] | None = Field(
+        default=None, description="For `keywords`: words and phrases, in any case."
+    )
+    keys: list[str] | None = Field(
+        default=None,
+        description="For `attributes`: the names whose values are hidden, with `*` for any text.",
+    )
+    replacement: str | None = Field(
+        default=None, description="What takes a match's place. By default a label like `[EMAIL]`."
+    )
 
     @model_validator(mode="after")
     def _options_fit_the_type(self) -> Self:
@@ -34,12 +47,16 @@ class Masking(Section):
 class Price(Section):
     """US dollars for a million tokens. Cached tokens cost as much as input unless priced."""
 
-    model: str  # with * for any text
-    provider: str | None = None
-    input_mtok: Dollars
-    output_mtok: Dollars = 0
-    cache_read_mtok: Dollars | None = None
-    cache_write_mtok: Dollars | None = None
+    model: str = Field(description="The model's name, with `*` for any text.")
+    provider: str | None = Field(default=None, description="Only this provider's calls.")
+    input_mtok: Dollars = Field(description="For a million input tokens.")
+    output_mtok: Dollars = Field(default=0, description="For a million output tokens.")
+    cache_read_mtok: Dollars | None = Field(
+        default=None, description="For a million tokens read from the provider's cache."
+    )
+    cache_write_mtok: Dollars | None = Field(
+        default=None, description="For a million tokens written to the provider's cache."
+    )
 
     @property
     def rates(self) -> Rates:

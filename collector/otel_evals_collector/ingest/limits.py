@@ -16,7 +16,7 @@ MAX_REPEATED_MB = 256
 _NOT_CONTROL = bytes(range(32, 256))
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _FIXED_WIDTHS = {1: 8, 5: 4}  # by wire type
-_RECORDS = ("Span", "LogRecord")
+_EVENT_PARTS = 4  # an event or a link costs about as much memory as this many values
 _SURELY_FEW = 1_000_000
 _DEEPEST = 100  # where protobuf stops reading
 
@@ -36,12 +36,13 @@ def require_little_repeated(size: int) -> None:
 
 
 def require_few_json_parts(body: bytes) -> None:
-    """A comma is what each further value of a list or an object costs at least."""
+    """Objects and lists are counted, and the cheaper values among them by their commas."""
 
     def parts(text: bytes) -> int:
-        return text.count(b"{") + text.count(b"[") + text.count(b",") // 4
+        containers = text.count(b"{") + text.count(b"[")
+        return containers + (_EVENT_PARTS - 1) * text.count(b"{}") + text.count(b",") // 4
 
-    if len(body) > MAX_PARTS and parts(body) > MAX_PARTS:
+    if len(body) > _SURELY_FEW and parts(body) > MAX_PARTS:
         _require_few_parts(body.count(b'"') // 16)  # which bounds the work of the next line
         _require_few_parts(parts(_JSON_STRING.sub(b"", body)))
 
@@ -69,9 +70,9 @@ def require_few_protobuf_parts(body: bytes, kind: Descriptor) -> None:
                 parts += child is not None or tag not in children
             else:
                 outer.append((end, children))
-                end, (children, is_record) = min(at + size, end), child
-                parts += 1
-                records += is_record
+                end, (children, name) = min(at + size, end), child
+                parts += _EVENT_PARTS if name in ("Event", "Link") else 1
+                records += name in ("Span", "LogRecord")
             if parts > MAX_PARTS or records > MAX_RECORDS:
                 break
     except IndexError:  # not protobuf from here on, as the decoder will say
@@ -80,8 +81,8 @@ def require_few_protobuf_parts(body: bytes, kind: Descriptor) -> None:
     _require_few_parts(parts)
 
 
-# By tag: a message's own children and whether it is a record, or None for any other field.
-_Children = dict[int, "tuple[_Children, bool] | None"]
+# By tag: a message's own children and its name, or None for any other field.
+_Children = dict[int, "tuple[_Children, str] | None"]
 
 
 def _children(kind: Descriptor, known: dict[str, _Children]) -> _Children:
@@ -90,7 +91,7 @@ def _children(kind: Descriptor, known: dict[str, _Children]) -> _Children:
         for field in kind.fields:
             found |= {field.number << 3 | wire_type: None for wire_type in (0, 1, 2, 5)}
             if inner := field.message_type:
-                found[field.number << 3 | 2] = _children(inner, known), inner.name in _RECORDS
+                found[field.number << 3 | 2] = _children(inner, known), inner.name
     return known[kind.full_name]
 
 

@@ -74,7 +74,6 @@ class Ingest(Part):
         GrpcReceiver(self).add_to(server)
 
     async def start(self) -> None:
-        self._decoder.submit(self._prices.cost_usd, "gpt-4o", "openai", 0, 0)  # loads the tables
         self.repeat(self._sum_up_traces, every_s=1)
 
     async def stop(self) -> None:

@@ -123,7 +123,8 @@ class GrpcReceiver:
             reading = asyncio.ensure_future(context.read())
             await asyncio.wait([reading], timeout=GRPC_TURN_S)  # a slow one gives up its turn
         try:
-            body = await asyncio.wait_for(reading, GRPC_READ_S)
+            async with asyncio.timeout(GRPC_READ_S):
+                body = await reading
         except TimeoutError:
             raise Unavailable(f"The request did not arrive within {GRPC_READ_S} s.") from None
         if not isinstance(body, bytes):

@@ -51,3 +51,48 @@ SELECT
 FROM stored.traces
 WHERE session_id IS NOT NULL
 GROUP BY project, session_id;
+
+COMMENT ON VIEW traces IS 'One row a trace, summed up from the spans that have arrived. Each model call counts once.';
+COMMENT ON COLUMN traces.project IS 'The root''s project.';
+COMMENT ON COLUMN traces.service IS 'The root''s service.';
+COMMENT ON COLUMN traces.trace_id IS '32 lower-case hex digits.';
+COMMENT ON COLUMN traces.root_span_id IS 'NULL until the root has arrived.';
+COMMENT ON COLUMN traces.name IS 'The root''s name, or until it arrives the earliest span''s.';
+COMMENT ON COLUMN traces.start_time IS 'When its first span began.';
+COMMENT ON COLUMN traces.end_time IS 'When its last span ended.';
+COMMENT ON COLUMN traces.duration_ms IS 'From the first start to the last end.';
+COMMENT ON COLUMN traces.status IS '`error` if any span failed, else `ok`.';
+COMMENT ON COLUMN traces.error IS 'The root''s error, or else the earliest one.';
+COMMENT ON COLUMN traces.input IS 'The root''s input, or else the first model call''s.';
+COMMENT ON COLUMN traces.output IS 'The root''s output, or else the last model call''s.';
+COMMENT ON COLUMN traces.span_count IS 'How many spans it has.';
+COMMENT ON COLUMN traces.model IS 'The model of its last model call.';
+COMMENT ON COLUMN traces.model_calls IS 'How many calls reported usage.';
+COMMENT ON COLUMN traces.input_tokens IS 'The sum over its calls, cached tokens included.';
+COMMENT ON COLUMN traces.output_tokens IS 'The sum over its calls.';
+COMMENT ON COLUMN traces.cached_tokens IS 'The sum over its calls.';
+COMMENT ON COLUMN traces.cost_usd IS 'The sum over the calls that have a price. NULL if none has.';
+COMMENT ON COLUMN traces.unpriced_calls IS 'How many calls `cost_usd` leaves out.';
+COMMENT ON COLUMN traces.ttft_ms IS 'The root''s time to the first token, or else the earliest span''s.';
+COMMENT ON COLUMN traces.stop_reason IS 'Why a guard stopped one of its streams.';
+COMMENT ON COLUMN traces.session_id IS 'From whichever span names it, the root first.';
+COMMENT ON COLUMN traces.user_id IS 'From whichever span names one, the root first.';
+COMMENT ON COLUMN traces.tags IS 'From whichever span has them, the root first.';
+COMMENT ON COLUMN traces.experiment_id IS 'The experiment that made the trace.';
+COMMENT ON COLUMN traces.is_judge IS 'Whether it holds only a judge''s own calls.';
+COMMENT ON COLUMN traces.first_seq IS 'The `seq` of the span that arrived first.';
+COMMENT ON COLUMN traces.seq IS 'The `seq` of the span that arrived last.';
+
+COMMENT ON VIEW sessions IS 'One row for the traces of a project that share a session id.';
+COMMENT ON COLUMN sessions.project IS 'The project of its traces.';
+COMMENT ON COLUMN sessions.session_id IS 'The id that the application gave.';
+COMMENT ON COLUMN sessions.user_id IS 'The first user that its traces name.';
+COMMENT ON COLUMN sessions.start_time IS 'When its first trace began.';
+COMMENT ON COLUMN sessions.end_time IS 'When its last trace ended.';
+COMMENT ON COLUMN sessions.trace_count IS 'How many traces it has.';
+COMMENT ON COLUMN sessions.error_count IS 'How many of them failed.';
+COMMENT ON COLUMN sessions.input_tokens IS 'The sum over its traces.';
+COMMENT ON COLUMN sessions.output_tokens IS 'The sum over its traces.';
+COMMENT ON COLUMN sessions.cost_usd IS 'The sum over its traces.';
+COMMENT ON COLUMN sessions.experiment_id IS 'The experiment that made its traces.';
+COMMENT ON COLUMN sessions.seq IS 'The `seq` of the span that arrived last.';
