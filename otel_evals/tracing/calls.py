@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from time import time_ns
 from types import CoroutineType
@@ -12,9 +13,9 @@ from opentelemetry.context import Context
 
 from otel_evals import attributes as names
 from otel_evals.tracing import runtime
-from otel_evals.tracing.capture import Arguments
-from otel_evals.tracing.observation import CURRENT, Notes, begin
-from otel_evals.tracing.pump import Holdback
+from otel_evals.tracing.capture import Arguments, prompt_in
+from otel_evals.tracing.observation import Notes, begin
+from otel_evals.tracing.pump import Holdback, apump_whole, pump_whole
 from otel_evals.tracing.recording import Recording
 from otel_evals.tracing.relay import attach, current
 from otel_evals.tracing.returned import follower_for
@@ -62,7 +63,7 @@ def ainvoke(
 
 
 class Call:
-    __slots__ = ("_observation", "_options", "_start_ns", "inner")
+    __slots__ = ("_observation", "_options", "_prompt", "_start_ns", "inner")
 
     def __init__(
         self, options: Options, args: tuple[Any, ...], kwargs: dict[str, Any], outer: Context
@@ -71,12 +72,16 @@ class Call:
         self._observation = observation = begin(options.name, options.kind, outer, options.capture)
         self._start_ns = time_ns()
         self.inner = observation.inside(outer)
+        if options.guard is not None:
+            given = options.arguments.by_name(args, kwargs)
+            self._prompt = observation.encoded(prompt_in(given)) if given else None
         if observation.is_recording:
             named = options.arguments.by_name(args, kwargs)
             observation.record(names.INPUT, named)
             if options.kind == "llm":
                 model = named.get("model", options.arguments.defaults.get("model"))
-                observation.infer({names.MODEL: model} if isinstance(model, str) else {})
+                found = {names.MODEL: model} if isinstance(model, str) else {}
+                observation.infer(found, messages=named.get("messages"))
             if options.notes:
                 observation.annotate(**options.notes)
 
@@ -94,17 +99,8 @@ class Call:
         if self._options.guard is None or result is None:
             self._record(result)
             return result
-        recording = self.recording()
-        holdback = recording.holdback
-        assert holdback
-        try:
-            if text := holdback.hold(result):
-                holdback.gate.push(text)
-            if not holdback.gate.stopped and holdback.closes():
-                holdback.released = holdback.gate.finish()
-            return holdback.whole(result)
-        finally:
-            recording.end()
+        with self._holding() as holdback:
+            return pump_whole(result, holdback)
 
     async def awaited(self, coroutine: Awaitable[Any]) -> Any:
         outer = current()
@@ -116,22 +112,19 @@ class Call:
             raise
         finally:
             # The garbage collector closes a dropped coroutine in the midst of other work.
-            if current().get(CURRENT) is self._observation:
+            if self._observation.covers(current()):
                 attach(outer)
         if self._options.guard is None or result is None or follower_for(result):
             return self.returned(result)
+        with self._holding() as holdback:
+            return await apump_whole(result, holdback)
+
+    @contextmanager
+    def _holding(self) -> Iterator[Holdback]:
         recording = self.recording()
-        holdback = recording.holdback
-        assert holdback
+        assert recording.holdback
         try:
-            if text := holdback.hold(result):
-                await holdback.gate.apush(text)
-            if holdback.gate.stopped:
-                if holdback.closes():
-                    await holdback.gate.aabandon()
-            elif holdback.closes():
-                holdback.released = await holdback.gate.afinish()
-            return holdback.whole(result)
+            yield recording.holdback
         finally:
             recording.end()
 
@@ -151,6 +144,7 @@ class Call:
                     start_ns=self._start_ns,
                     private=observation.is_private,
                     fail_open=options.fail_open,
+                    input=self._prompt,
                 )
             except BaseException as error:
                 recording.end(error)
@@ -168,4 +162,6 @@ class Call:
                 result = text or result
         if result is not None and names.OUTPUT not in observation.told:
             observation.record(names.OUTPUT, result)
+        if self._options.kind == "retriever":
+            observation.infer({}, documents=result)
         observation.end()

@@ -15,7 +15,7 @@ from functools import lru_cache
 from numbers import Number
 from pathlib import PurePath
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import orjson
@@ -31,6 +31,7 @@ Mask = Callable[[str], str]
 _ELEMENT_CHARS = 16
 # A mask sees this far past a cut, so that it still recognises what the cut would split.
 _MASK_OVERLAP = 1000
+_KEY_CHARS = 500
 _CREDENTIAL = re.compile(
     r"(^|_)(passw(or)?d|pwd|passphrase|secret|authori[sz]ation|credentials?|cookies?|bearer|jwt)(_|$)"
     r"|(api|access|private|secret|signing|encryption|subscription|license|master)_?keys?$"
@@ -54,18 +55,29 @@ def to_json(value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None)
     return '"…"'
 
 
+class Beginning(NamedTuple):
+    """As much of a text of `length` characters as has been kept."""
+
+    text: str
+    length: int
+
+
 def to_text(value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None) -> str:
     """A string as itself, and anything else as JSON."""
-    if isinstance(value, str):
-        return _string(str.__str__(value), max_chars, mask)
+    if issubclass(type(value), str):
+        return _string(str.__str__(value), max_chars, mask)  # type: ignore[arg-type]
+    if type(value) is Beginning:
+        return _string(value.text, max_chars, mask, value.length)
     return to_json(value, max_chars, mask)
 
 
 def well_formed(text: str) -> str:
     """The text with U+FFFD in place of each lone surrogate, which UTF-8 cannot carry."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 def cut(text: str, max_chars: int, length: int) -> str:
@@ -74,8 +86,8 @@ def cut(text: str, max_chars: int, length: int) -> str:
     return text[: max(max_chars - len(mark), 0)] + mark
 
 
-def _string(text: str, max_chars: int, mask: Mask | None) -> str:
-    length = len(text)
+def _string(text: str, max_chars: int, mask: Mask | None, length: int = 0) -> str:
+    length = length or len(text)
     if mask:
         try:
             text = str.__str__(mask(text[: max_chars + _MASK_OVERLAP]))
@@ -83,12 +95,20 @@ def _string(text: str, max_chars: int, mask: Mask | None) -> str:
             return MASK_FAILED
     if length > max_chars or len(text) > max_chars:
         text = cut(text, max_chars, max(length, len(text)))
-    return well_formed(text)
+    return text if text.isascii() else well_formed(text)
 
 
 @lru_cache(maxsize=4096)
-def _is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(_WORD_BREAK.sub("_", name).strip("_").lower()))
+def _key(name: str) -> tuple[str, bool]:
+    """A key as JSON can hold it, and whether its value is a credential."""
+    words = _WORD_BREAK.sub("_", name).strip("_0123456789").lower()
+    return well_formed(name), bool(_CREDENTIAL.search(words))
+
+
+def _names_credential(name: object) -> bool:
+    if isinstance(name, bytes):
+        name = name[:_KEY_CHARS].decode(errors="replace")
+    return isinstance(name, str) and len(name) < 50 and " " not in name and _key(name)[1]
 
 
 class _Walk:
@@ -105,8 +125,11 @@ class _Walk:
         kind = type(value)
         self._room -= _ELEMENT_CHARS
         if kind is str:
-            # An oversized string leaves half of the room to its neighbours.
             fits = len(value) <= self._room
+            if fits and self._mask is None and value.isascii():
+                self._room -= len(value)
+                return value
+            # An oversized string leaves half of the room to its neighbours.
             text = _string(value, self._room if fits else max(self._room // 2, 40), self._mask)
             self._room -= len(text)
             return text
@@ -123,6 +146,8 @@ class _Walk:
         try:
             if kind is dict:
                 return self._object(value.items(), depth + 1)
+            if kind is list:
+                return self._array(value, len(value), depth + 1)
             return self._other(value, depth + 1)
         except Exception:  # its own code failed, or another thread changed it
             return f"<{kind.__name__}>"
@@ -133,11 +158,8 @@ class _Walk:
         kind = type(value)
         if issubclass(kind, _MAPPINGS):
             return self._object(value.items(), depth)
-        if issubclass(kind, tuple):
-            if hasattr(kind, "_fields"):
-                return self._object(zip(value._fields, value, strict=True), depth)
-            if len(value) == 2 and isinstance(value[0], str) and _is_credential(value[0][:200]):
-                value = (value[0], REDACTED)  # one of a list of headers
+        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+            return self._object(zip(value._fields, value, strict=True), depth)
         if issubclass(kind, _SEQUENCES):
             return self._array(value, len(value), depth)
         if (fields := _fields_of(value)) is not None:
@@ -159,9 +181,15 @@ class _Walk:
             if self._room <= 0:
                 result["…"] = "…[cut: more keys]"
                 break
-            name = _string(key if type(key) is str else str(_scalar(key)), 500, self._mask)
+            if type(key) is not str:
+                key = key.decode(errors="replace") if type(key) is bytes else str(_scalar(key))
+            name, is_credential = _key(key if len(key) <= _KEY_CHARS else to_text(key, _KEY_CHARS))
+            if self._mask:
+                name = _string(name, _KEY_CHARS, self._mask)
+            while name in result:  # a mask, or the turn to text, has made two keys one
+                name += f"#{len(result)}"
             self._room -= len(name)
-            result[name] = REDACTED if _is_credential(name) else self.copy(value, depth)
+            result[name] = REDACTED if is_credential else self.copy(value, depth)
         return result
 
     def _array(self, items: Iterable[Any], length: int, depth: int) -> list[Any]:
@@ -170,6 +198,8 @@ class _Walk:
             if self._room <= 0:
                 result.append(f"…[cut from {length} items]")
                 break
+            if type(item) in (tuple, list) and len(item) == 2 and _names_credential(item[0]):
+                item = (item[0], REDACTED)  # one of a list of headers
             result.append(self.copy(item, depth))
         return result
 
@@ -228,3 +258,9 @@ class Arguments:
         if self._receiver:
             named.pop(self._receiver, None)
         return named
+
+
+def prompt_in(named: dict[str, Any]) -> object:
+    """What a call was asked: its only argument, if that is no credential, or all of them."""
+    name, *others = named
+    return named if others or _names_credential(name) else named[name]

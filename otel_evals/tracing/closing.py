@@ -13,6 +13,8 @@ from typing import Any
 
 from otel_evals.tracing.shapes import is_from_provider
 
+_HOLDERS = (GeneratorType, AsyncGeneratorType, FrameType, CellType, enumerate, map, filter)
+
 log = logging.getLogger("otel_evals")
 
 
@@ -61,7 +63,7 @@ def _streams(source: Any, items: Any) -> list[Any]:
             continue
         seen.add(id(held))
         kind = type(held)
-        if kind in (GeneratorType, AsyncGeneratorType, FrameType, CellType, enumerate, map, filter):
+        if kind in _HOLDERS or hasattr(kind, "_oe_source"):  # or a returned stream's proxy
             pending += gc.get_referents(held)
         elif "Stream" in kind.__name__ and is_from_provider(held) and _is_iterator(kind):
             found[id(held)] = held

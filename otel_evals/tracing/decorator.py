@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
@@ -123,15 +123,22 @@ class _GeneratorFunction:
     over, as an endpoint's is when its response is read, and the stream would lose its parent.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_function", "_maker", "_options", "_relay")
+    __slots__ = ("__dict__", "__weakref__", "_function", "_options", "_relay", "_stand_in")
 
     def __init__(self, function: Any, options: Options) -> None:
+        # What looks into a function, or copies it as cloudpickle does, finds one of these.
+        def stream(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            return (yield from _GeneratorFunction(function, options)(*args, **kwargs))
+
+        async def astream(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, None]:
+            async with aclosing(_GeneratorFunction(function, options)(*args, **kwargs)) as items:
+                async for item in items:
+                    yield item
+
+        is_async = inspect.isasyncgenfunction(function)
+        self._relay, self._stand_in = (arelay, astream) if is_async else (relay, stream)
         self._function, self._options = function, options
         functools.update_wrapper(self, function)
-        self._maker = lambda: _GeneratorFunction(function, options)
-        self._maker.__module__ = self.__module__
-        self._maker.__qualname__ = f"{self.__qualname__}._maker"
-        self._relay = arelay if inspect.isasyncgenfunction(function) else relay
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         source = self._function(*args, **kwargs)
@@ -155,17 +162,10 @@ class _GeneratorFunction:
         return FunctionType
 
     def __getattr__(self, name: str) -> Any:
-        function = self._function
-        while isinstance(function, functools.partial):
-            function = function.func
-        return getattr(function, name)
+        return getattr(self._stand_in, name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # By way of a real function, which pickle takes by name and cloudpickle by value.
-        return operator.call, (self._maker,)
-
-    def __deepcopy__(self, memo: object) -> _GeneratorFunction:
-        return self
+    def __reduce__(self) -> str:
+        return str(self.__qualname__)
 
     def __repr__(self) -> str:
         return repr(self._function)

@@ -138,7 +138,7 @@ class Exporter:
             log.warning(message, count, self.dropped, self._drop_reason)
 
     def _settle(self, patience_s: float, unreachable_s: float, limit_s: float) -> bool:
-        """Ask for rounds until one sends everything, for as long as the collector makes progress."""
+        """Ask for rounds until one sends everything, while the collector makes progress."""
         if not (self._queue or self._working or self._spool.waiting() or self._spool.journals()):
             return True
         self.start()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
@@ -12,14 +13,18 @@ from opentelemetry.trace.propagation import _SPAN_KEY
 from otel_evals import attributes as names
 from otel_evals.errors import StreamStopped
 from otel_evals.tracing import runtime
-from otel_evals.tracing.capture import MAX_CHARS, to_json, to_text
+from otel_evals.tracing.capture import MAX_CHARS, to_text
 from otel_evals.tracing.spans import exception_event, new_context
 
 # Keys in OpenTelemetry's context, so that whatever carries that to a thread carries these too.
 CURRENT = context.create_key("otel_evals.observation")
 JUDGING = context.create_key("otel_evals.judging")
+_MASKING = context.create_key("otel_evals.masking")
 
+_WHILE_MASKING = context.Context({_MASKING: True, context._SUPPRESS_INSTRUMENTATION_KEY: True})
 _NOTHING: dict[str, Any] = {}
+
+log = logging.getLogger("otel_evals")
 
 
 class Notes(TypedDict, total=False):
@@ -80,21 +85,23 @@ def inherited_in(around: context.Context) -> dict[str, Any]:
 class Item:
     """What an experiment learns from the spans inside one of its items."""
 
-    collected: list[dict[str, Any]] | None
     stopped: StreamStopped | None = None
 
 
 class Observation:
     """What `with oe.span(...)` gives. Without `init` it records nothing."""
 
-    __slots__ = ("_metadata", "captures", "inherited", "is_recording", "item", "span", "told")
+    __slots__ = (
+        *("_metadata", "captures", "inherited", "is_recording", "item"),
+        *("left_for", "parent", "span", "told"),
+    )
 
     def __init__(
         self,
         span: trace.Span,
         capture: bool | None = None,
         inherited: dict[str, Any] = _NOTHING,
-        item: Item | None = None,
+        parent: Observation | None = None,
     ) -> None:
         self.span = span
         self.is_recording = span.is_recording()
@@ -102,7 +109,10 @@ class Observation:
             runtime.active is None or runtime.active.settings.capture
         )
         self.inherited = inherited
-        self.item = item
+        self.parent = parent
+        self.item: Item | None = parent.item if parent else None
+        # Set when a generator is closed in its block: the reader's task may still be inside it.
+        self.left_for: context.Context | None = None
         self.told: dict[str, Any] = {}  # what the app set, which nothing inferred replaces
         self._metadata = _NOTHING
 
@@ -113,10 +123,6 @@ class Observation:
     @property
     def span_id(self) -> str:
         return f"{self.span.get_span_context().span_id:016x}"
-
-    @property
-    def collected(self) -> list[dict[str, Any]] | None:
-        return self.item.collected if self.item else None
 
     @property
     def stopped(self) -> StreamStopped | None:
@@ -137,6 +143,13 @@ class Observation:
         if not (self.is_recording or runtime.active):
             return around
         return context.Context({**around, _SPAN_KEY: self.span, CURRENT: self})
+
+    def covers(self, around: context.Context) -> bool:
+        """Whether a context is inside this span, perhaps by way of one that was left open."""
+        inner: Any = around.get(CURRENT)
+        while inner is not None and inner is not self:
+            inner = inner.parent
+        return inner is self
 
     def annotate(self, **notes: Unpack[Notes]) -> None:
         """Set what this span records. Spans started inside it later take its session and user."""
@@ -161,7 +174,7 @@ class Observation:
             self._tell(names.TAGS, list(tags))
         elif note == "metadata":
             self._metadata = {**self._metadata, **_mapping(value)}
-            self._tell(names.METADATA, self._encoded(self._metadata))
+            self._tell(names.METADATA, self.encoded(self._metadata))
         else:
             for key, one in _mapping(value).items():
                 self._tell(key, one)
@@ -173,12 +186,21 @@ class Observation:
     def record(self, attribute: str, value: object) -> None:
         """Record some of the app's content, unless capture is off."""
         if self.captures and self.is_recording:
-            self.span.set_attribute(attribute, self._encoded(value))
+            self.span.set_attribute(attribute, self.encoded(value))
 
-    def _encoded(self, value: object) -> str:
+    def encoded(self, value: object) -> str:
+        """A value as text, masked and within the limit."""
         if (pipeline := runtime.active) is None:
-            return to_json(None)
-        return to_text(value, pipeline.settings.max_chars, pipeline.settings.mask)
+            return to_text(value)
+        settings = pipeline.settings
+        if settings.mask is None:
+            return to_text(value, settings.max_chars)
+        # A mask that is traced, or that calls what is, would be applied to its own spans for ever.
+        token = context.attach(_WHILE_MASKING)
+        try:
+            return to_text(value, settings.max_chars, settings.mask)
+        finally:
+            context.detach(token)
 
     def infer(self, attributes: Mapping[str, Any], **content: object) -> None:
         """Record what the library has read from a result, where the app has not said otherwise."""
@@ -193,7 +215,7 @@ class Observation:
         if not self.is_recording or (isinstance(error, SystemExit) and not error.code):
             return
         event = exception_event(error, with_text=self.captures)
-        event = {key: self._encoded(text) for key, text in event.items()}
+        event = {key: self.encoded(text) for key, text in event.items()}
         self.span.add_event("exception", event)
         message = event.get("exception.message")
         description = type(error).__name__ + (f": {message}" if message else "")
@@ -202,7 +224,10 @@ class Observation:
     def end(self) -> None:
         if self.is_recording:
             self.is_recording = False
-            self.span.end()
+            try:
+                self.span.end()
+            except Exception:
+                log.exception("One of the app's span processors failed.")
 
 
 def begin(
@@ -213,15 +238,15 @@ def begin(
     inherited: dict[str, Any] | None = None,
 ) -> Observation:
     """Start a span under the current one of `around`."""
-    if (pipeline := runtime.active) is None:
+    if (pipeline := runtime.active) is None or _MASKING in around:
         return Observation(trace.NonRecordingSpan(new_context(None)), capture)
     parent: Any = around.get(CURRENT)
-    item = parent and parent.item
+    while parent and parent.left_for is not None and around.get(_SPAN_KEY) is parent.span:
+        around = parent.left_for
+        parent = around.get(CURRENT)
     inherited = inherited or inherited_in(around)
-    span = pipeline.start_span(
-        name, around, {names.KIND: kind, **inherited}, item and item.collected
-    )
-    return Observation(span, capture, inherited, item)
+    span = pipeline.start_span(name, around, {names.KIND: kind, **inherited})
+    return Observation(span, capture, inherited, parent)
 
 
 def _label(value: object) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from opentelemetry import context, trace
@@ -15,7 +15,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from otel_evals import attributes as names
 from otel_evals.connection import Connection
 from otel_evals.tracing import provider as providers
-from otel_evals.tracing import spool, wire
+from otel_evals.tracing import runtime, spool, wire
 from otel_evals.tracing.chunks import Chunk
 from otel_evals.tracing.exporter import Exporter
 from otel_evals.tracing.scores import event_attributes
@@ -24,6 +24,8 @@ from otel_evals.tracing.setup import Settings, number_from_env
 from otel_evals.tracing.spans import LightSpan, new_context
 
 SCOPE = InstrumentationScope("otel_evals")
+
+log = logging.getLogger("otel_evals")
 
 
 class Pipeline:
@@ -41,7 +43,7 @@ class Pipeline:
         self._given = provider
         self._exporters = exporters
         self._origins: dict[tuple[int, int], tuple[wire.Origin, object]] = {}
-        self._join()
+        self.join()
         same = before and before.destination == self.destination
         self.exporter: Exporter = before.exporter if before and same else self.new_exporter()
 
@@ -54,7 +56,8 @@ class Pipeline:
             batch_size=number_from_env("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 4096),
         )
 
-    def _join(self) -> None:
+    def join(self) -> None:
+        """Take up with the provider that is current."""
         provider = providers.join(self._given, self.settings.service, self.connection.url)
         for exporter in self._exporters:
             providers.export_also(provider, exporter)
@@ -62,7 +65,6 @@ class Pipeline:
         self._tracer = provider.get_tracer(SCOPE.name)
         self._traces = self._origin("traces", provider.resource, SCOPE)
         self._logs = self._origin("logs", provider.resource, SCOPE)
-        self._global = trace.get_tracer_provider()
 
     def _origin(self, signal: str, resource: Resource, scope: Any) -> wire.Origin:
         described = {**resource.attributes, names.PROJECT: self.connection.project}
@@ -77,34 +79,34 @@ class Pipeline:
         name: str,
         around: context.Context,
         attributes: dict[str, Any],
-        collected: list[dict[str, Any]] | None,
     ) -> trace.Span:
         """A span under the one in `around`. An experiment's spans are never sampled out."""
-        if trace.get_tracer_provider() is not self._global:
-            self._join()
         parent: trace.SpanContext | None = trace.get_current_span(around).get_span_context()
         if parent and not parent.is_valid:
             parent = None
         if not getattr(self._provider, "is_plain", False):
-            span = self._tracer.start_span(name, around, attributes=attributes)
-            if span.get_span_context().trace_flags.sampled or names.EXPERIMENT_ID not in attributes:
-                return span
+            try:
+                span = self._tracer.start_span(name, around, attributes=attributes)
+            except Exception:
+                log.exception("The app's sampler, or one of its span processors, failed.")
+            else:
+                is_sampled = span.get_span_context().trace_flags.sampled
+                if is_sampled or names.EXPERIMENT_ID not in attributes:
+                    return span
         elif parent and not parent.trace_flags.sampled:
             return trace.NonRecordingSpan(new_context(parent, sampled=False))
-        on_end = self.send_span if collected is None else partial(self.send_span, into=collected)
-        return LightSpan(name, parent, attributes, on_end)
+        return LightSpan(name, parent, attributes, self.send_span)
 
-    def send_span(self, span: Any, into: list[dict[str, Any]] | None = None) -> None:
+    def send_span(self, span: Any) -> None:
+        exporter = (runtime.active or self).exporter  # a second `init` closes the first one's
         try:
-            if into is not None:
-                into.append(_described(span))
             origin = self._traces if span.resource is None else self._origin_of(span)
             record = wire.span_record(span)
         except Exception as error:
-            self.exporter.drop(1, f"the span {span.name!r} cannot be encoded: {error!r}")
+            exporter.drop(1, f"the span {span.name!r} cannot be encoded: {error!r}")
         else:
             is_root = span.parent is None or span.parent.is_remote
-            self.exporter.submit(origin, record, ends_work=is_root)
+            exporter.submit(origin, record, ends_work=is_root)
 
     def _origin_of(self, span: Any) -> wire.Origin:
         key = (id(span.resource), id(span.instrumentation_scope))
@@ -122,13 +124,3 @@ class Pipeline:
     def send_score(self, trace_id: str | None, span_id: str | None, row: Mapping[str, Any]) -> None:
         record = wire.score_record(trace_id, span_id, event_attributes(row))
         self.exporter.submit(self._logs, record, ends_work=True)
-
-
-def _described(span: Any) -> dict[str, Any]:
-    return {
-        "name": span.name,
-        "kind": span.attributes.get(names.KIND),
-        "span_id": f"{span.context.span_id:016x}",
-        "parent_span_id": span.parent and f"{span.parent.span_id:016x}",
-        "attributes": dict(span.attributes),
-    }

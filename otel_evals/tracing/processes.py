@@ -32,7 +32,7 @@ def watch(pipeline: Pipeline) -> None:
         pipeline.exporter.keep_journal()
     elif process.daemon:  # it may be ended by a signal, and nobody would look for its journal
         pipeline.exporter.is_synchronous = True
-    if _parents_destination or multiprocessing.parent_process():
+    if os.getpid() != runtime.importer_pid or multiprocessing.parent_process():
         os._exit = _exit  # type: ignore[assignment]
 
 

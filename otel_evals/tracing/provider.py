@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakSet
 
@@ -16,12 +15,13 @@ from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 from opentelemetry.util.re import parse_env_headers
 
 from otel_evals.tracing import runtime
-from otel_evals.tracing.observation import CURRENT, inherited_in
+from otel_evals.tracing.observation import inherited_in
 from otel_evals.tracing.setup import number_from_env
 
 # The stock processor drops what its queue cannot hold, and by default that is 2,048 spans.
 STOCK_QUEUE_SPANS = 65_536
 
+_set_tracer_provider = trace._set_tracer_provider
 _joined: WeakSet[TracerProvider] = WeakSet()
 _others: dict[int, BatchSpanProcessor] = {}  # by the id of the exporter, which each keeps alive
 
@@ -41,21 +41,14 @@ class OwnProvider(TracerProvider):
 class _Processor(SpanProcessor):
     """Hands the provider's spans to whichever pipeline is active."""
 
-    def __init__(self) -> None:
-        self._collections: dict[int, list[dict[str, Any]]] = {}
-
     def on_start(self, span: Span, parent_context: context.Context | None = None) -> None:
         around = context.get_current() if parent_context is None else parent_context
         own = span.attributes or {}
         span.set_attributes({k: v for k, v in inherited_in(around).items() if k not in own})
-        collected = getattr(around.get(CURRENT), "collected", None)
-        if collected is not None:
-            self._collections[span.get_span_context().span_id] = collected  # type: ignore[no-untyped-call]
 
     def on_end(self, span: ReadableSpan) -> None:
-        collected = self._collections.pop(span.context.span_id, None)
         if (pipeline := runtime.active) and span.context.trace_flags.sampled:
-            pipeline.send_span(span, collected)
+            pipeline.send_span(span)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         pipeline = runtime.active
@@ -73,10 +66,17 @@ def join(given: TracerProvider | None, service: str | None, url: str | None) -> 
         if is_free:
             # Not `set_tracer_provider`, which works once: the app may still want to set its own.
             trace._TRACER_PROVIDER = provider
+            trace._set_tracer_provider = _set_and_join
     if provider not in _joined:
         _joined.add(provider)
         provider.add_span_processor(_Processor())
     return provider
+
+
+def _set_and_join(tracer_provider: trace.TracerProvider, log: bool) -> None:
+    _set_tracer_provider(tracer_provider, log)
+    if pipeline := runtime.active:
+        pipeline.join()
 
 
 def export_also(provider: TracerProvider, exporter: SpanExporter) -> None:

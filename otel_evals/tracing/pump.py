@@ -41,6 +41,7 @@ class Holdback:
         self._shown: list[str] = []
         self._last_worded: Any = ""
         self._is_open = True
+        self.is_whole = False  # the one item waits for the end, and a stop withholds all of it
         self.released = 0
         self.shown_chars = 0
 
@@ -65,6 +66,8 @@ class Holdback:
 
     def passed(self) -> Generator[Any, None, None]:
         """The items that may go to the caller now."""
+        if self.is_whole and (self._is_open or self.gate.stopped):
+            return
         held = self._held
         while held:
             item, text = held[0]
@@ -80,13 +83,6 @@ class Holdback:
             self._shown.append(text)
             self.shown_chars += len(text)
             yield item
-
-    def whole(self, item: Any) -> Any:
-        """What the caller gets of a result that is all one item: that, or nothing of it."""
-        if self.gate.stopped:
-            return self.last_word()
-        deque(self.passed(), maxlen=0)
-        return item
 
     def closes(self) -> bool:
         """True the first time only, since a gate is finished or abandoned once."""
@@ -202,3 +198,19 @@ async def apump(source: AsyncIterable[Any], holdback: Holdback) -> AsyncGenerato
         yield item
     if gate.stopped:
         yield holdback.last_word()
+
+
+def pump_whole(result: Any, holdback: Holdback) -> Any:
+    """A result that is not a stream passes as one piece, or not at all."""
+    holdback.is_whole = True
+    [item] = pump([result], holdback)
+    return item
+
+
+async def apump_whole(result: Any, holdback: Holdback) -> Any:
+    async def source() -> AsyncGenerator[Any, None]:
+        yield result
+
+    holdback.is_whole = True
+    [item] = [item async for item in apump(source(), holdback)]
+    return item

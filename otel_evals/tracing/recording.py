@@ -11,7 +11,7 @@ import orjson
 
 from otel_evals import attributes as names
 from otel_evals.tracing import runtime
-from otel_evals.tracing.capture import to_json
+from otel_evals.tracing.capture import Beginning, to_json
 from otel_evals.tracing.chunks import Chunk
 from otel_evals.tracing.observation import Observation
 from otel_evals.tracing.pump import Holdback
@@ -35,7 +35,7 @@ class Recording(Reader):
         super().__init__(text)
         self.observation = observation
         self.holdback: Holdback | None = None
-        self.is_read = False
+        self.is_read = self.is_dropped = False
         self._has_hook = text is not None
         self._start_ns = self._chunk_start_ns = start_ns
         self._chunk_due_ns = start_ns + CHUNK_NS
@@ -121,11 +121,13 @@ class Recording(Reader):
             observation.fail(error)
         observation.end()
 
-    def end_if_unread(self) -> None:
+    def drop(self) -> None:
+        """The caller has let go of a returned stream. One never read runs no `finally`."""
+        self.is_dropped = True
         if not self.is_read:
             self.end()
 
     def _whole_output(self) -> object:
         if all(isinstance(part, str) for part in self._output):
-            return "".join(map(str, self._output))
+            return Beginning("".join(map(str, self._output)), self._chars)
         return [part if isinstance(part, str) else part[0] for part in self._output]

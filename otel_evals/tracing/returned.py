@@ -28,7 +28,8 @@ def follower_for(result: Any) -> Follower | None:
         if is_from_provider(result) and hasattr(result, "_raw_stream"):
             return _helper
         # Files and cursors iterate too, but are handles that the app goes on using in other ways.
-        return None if hasattr(kind, "read") or hasattr(kind, "fetchone") else _iterator
+        is_handle = any(hasattr(kind, name) for name in ("read", "fetchone", "__len__"))
+        return None if is_handle else _iterator
     if kind.__name__.endswith("StreamManager") and is_from_provider(result):
         return _Manager
     if hasattr(kind, "stream_response") and hasattr(result, "body_iterator"):
@@ -39,8 +40,7 @@ def follower_for(result: Any) -> Follower | None:
 def _generator(source: Any, recording: Recording, inner: Context) -> Any:
     is_async = hasattr(source, "__anext__")
     items = (arelay if is_async else relay)(source, lambda: (recording, inner))
-    # A generator that is dropped or closed before its first item never runs its `finally`.
-    weakref.finalize(items, recording.end_if_unread).atexit = False
+    weakref.finalize(items, recording.drop).atexit = False
     return items
 
 
@@ -74,7 +74,9 @@ class _Proxy:
         return type(self._oe_source)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._oe_source, name)
+        found = getattr(self._oe_source, name)
+        gives_items = name in ("send", "throw", "asend", "athrow")
+        return getattr(self._oe_items, name, found) if gives_items else found
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _Proxy.__slots__:
@@ -153,7 +155,7 @@ class _Manager(_Proxy):
 
     def __init__(self, source: Any, recording: Recording, inner: Context) -> None:
         super().__init__(source, recording, inner)
-        weakref.finalize(self, recording.end_if_unread).atexit = False
+        weakref.finalize(self, recording.drop).atexit = False
 
     def _oe_follow(self, helper: Any) -> Any:
         self._oe_items = _helper(helper, self._oe_recording, self._oe_inner)._raw_stream

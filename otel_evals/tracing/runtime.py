@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 # None until `init`, which is also what loads the SDK and protobuf.
 active: Pipeline | None = None
+importer_pid = os.getpid()  # any other process that sees this is a fork
 
 
 def is_active() -> bool:

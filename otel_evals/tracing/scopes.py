@@ -45,9 +45,11 @@ class Scope:
     ) -> None:
         # Not `detach`: a generator's block may end in another task or thread than it began in,
         # where the token is void and the current span is somebody else's.
-        if context.get_current().get(CURRENT) is self._observation:
+        if self._observation.covers(context.get_current()):
             context.attach(self._outer)
-        if error is not None and not isinstance(error, GeneratorExit):
+        if isinstance(error, GeneratorExit):
+            self._observation.left_for = self._outer
+        elif error is not None:
             self._observation.fail(error)
         self._observation.end()
 
@@ -73,21 +75,21 @@ def span(
 
 
 class _ItemScope(Scope):
-    def __init__(self, name: str, experiment_id: str, collect: bool) -> None:
-        self._name, self._experiment_id, self._collect = name, experiment_id, collect
+    def __init__(self, name: str, experiment_id: str) -> None:
+        self._name, self._experiment_id = name, experiment_id
 
     def _start(self) -> tuple[Observation, context.Context]:
         root = context.Context()
         inherited = {names.EXPERIMENT_ID: self._experiment_id}
         observation = begin(self._name, "task", root, None, inherited)
-        observation.item = Item([] if self._collect else None)
+        observation.item = Item()
         return observation, observation.inside(root)
 
 
-def item_trace(name: str, experiment_id: str, collect: bool = False) -> Scope:
-    """A new trace for an experiment's item. With `collect`, `.collected` lists its inner spans."""
+def item_trace(name: str, experiment_id: str) -> Scope:
+    """A new trace for an experiment's item. It is never sampled out."""
     runtime.ensure_active()
-    return _ItemScope(name, experiment_id, collect)
+    return _ItemScope(name, experiment_id)
 
 
 @contextmanager

@@ -47,7 +47,8 @@ class Reader:
     def __init__(self, text: TextHook | None = None) -> None:
         self._hook = text
         self._decoder: codecs.IncrementalDecoder | None = None
-        self._form = _SUMMARY + 1
+        self._form = _SUMMARY
+        self._summaries = ""
         self._provider: str | None = None
         self._model: object = None
         # One generator may stream several model calls, so these are kept by response.
@@ -117,14 +118,19 @@ class Reader:
     def _once(self, form: int, text: object) -> str | None:
         if not isinstance(text, str):
             return None if text else ""
-        if not text or form > self._form or form == self._form == _SUMMARY:
+        if not text or form > self._form or (form == _SUMMARY and text in self._summaries):
             return ""
+        if form == _SUMMARY:
+            self._summaries += text
         self._form = form
         return text
 
     def _identify(self, provider: str, get: Fields) -> None:
         self._provider = provider
-        self._response = get("id")
+        if (response := get("id")) != self._response:
+            if self._response is not None:
+                self._form, self._summaries = _SUMMARY, ""
+            self._response = response
         self._model = get("model") or self._model
 
     def _count(self, name: str, count: object) -> None:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 import random
 import traceback
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from time import time_ns
+from types import TracebackType
 from typing import Any, NamedTuple
 
 from opentelemetry.trace import Link, Span, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from opentelemetry.util.types import Attributes
+
+MAX_FRAMES = 50
 
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _UNSAMPLED = TraceFlags(TraceFlags.DEFAULT)
@@ -23,12 +27,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_random.seed)
 
 
+def new_trace_id() -> int:
+    return _random.getrandbits(128) or 1
+
+
+def new_span_id() -> int:
+    return _random.getrandbits(64) or 1
+
+
 def new_context(parent: SpanContext | None, *, sampled: bool = True) -> SpanContext:
     """Fresh ids, in the parent's trace if there is one."""
-    span_id = _random.getrandbits(64) or 1
+    span_id = new_span_id()
     flags = _SAMPLED if sampled else _UNSAMPLED
     if parent is None:
-        return SpanContext(_random.getrandbits(128) or 1, span_id, False, flags)
+        return SpanContext(new_trace_id(), span_id, False, flags)
     return SpanContext(parent.trace_id, span_id, False, flags, parent.trace_state)
 
 
@@ -114,5 +126,15 @@ def exception_event(error: BaseException, *, with_text: bool = True) -> dict[str
     if with_text:
         with suppress(Exception):  # its own `__str__` may fail, or the stack be too deep to go on
             event["exception.message"] = str(error)
-            event["exception.stacktrace"] = "".join(traceback.format_exception(error))
+            event["exception.stacktrace"] = _stacktrace(error)
     return event
+
+
+def _stacktrace(error: BaseException) -> str:
+    """Only the innermost frames, since each span that an exception leaves formats it anew."""
+    frames: deque[TracebackType] = deque(maxlen=MAX_FRAMES)
+    frame = error.__traceback__
+    while frame:
+        frames.append(frame)
+        frame = frame.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames[0] if frames else None))

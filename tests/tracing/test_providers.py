@@ -1,0 +1,96 @@
+"""The real OpenAI and Anthropic clients, against a mock server."""
+
+import asyncio
+import json
+
+import anthropic
+import openai
+import pytest
+
+import otel_evals as oe
+from tests.mock_llm import HELLO, Reply
+from tests.tracing.clients import MESSAGES, STREAMS, ask_anthropic, ask_openai, read
+
+
+@pytest.mark.parametrize("way", STREAMS)
+def test_streams_give_their_text_usage_and_tokens(traced, llm, way):
+    llm.script(Reply(tokens=["Hel", "lo ", "there"]))
+    assert "".join(read(way, llm, oe.observe(kind="llm"))) == "Hello there"
+    columns = "output, input_tokens, output_tokens, model is not null, status"
+    assert traced.root(columns) == ("Hello there", 100, 20, True, "ok")
+    assert traced.rows("text", "tokens", "token_index") == [("Hel",), ("lo ",), ("there",)]
+
+
+def test_returned_stream_is_still_the_clients_stream_with_the_same_chunks(traced, llm):
+    with oe.observe(ask_openai)(llm, stream=True) as stream:
+        assert isinstance(stream, openai.Stream)
+        assert stream.response.status_code == 200
+        chunks = list(stream)
+    untraced = list(ask_openai(llm, stream=True))
+    assert [(type(c), c.choices) for c in chunks] == [(type(c), c.choices) for c in untraced]
+
+
+def test_leaving_a_with_block_early_ends_the_span(traced, llm):
+    llm.script(Reply(tokens=["a", "b", "c"]))
+    with oe.observe(ask_openai)(llm, stream=True) as stream:
+        next(chunk for chunk in stream if chunk.choices[0].delta.content)
+    assert stream.response.is_closed
+    assert traced.root("output") == "a"
+
+
+def test_closing_an_unread_stream_closes_its_connection(traced, llm):
+    async def main():
+        client = openai.AsyncOpenAI(base_url=llm.openai_url, api_key="k")
+        create = oe.observe(client.chat.completions.create)
+        stream = await create(model="m", messages=MESSAGES, stream=True)
+        await stream.close()
+        return stream.response.is_closed
+
+    assert asyncio.run(main())
+    assert traced.root("status") == "ok"
+
+
+def test_helpers_final_message_is_recorded_without_iterating(traced, llm):
+    client = anthropic.Anthropic(base_url=llm.anthropic_url, api_key="k")
+    with oe.observe(client.messages.stream)(model="m", max_tokens=9, messages=MESSAGES) as stream:
+        assert stream.get_final_text() == HELLO
+    assert traced.root("output") == HELLO
+
+
+def test_refused_request_of_a_helper_is_the_spans_error(traced, llm):
+    llm.script(Reply(status=400))
+    client = anthropic.Anthropic(base_url=llm.anthropic_url, api_key="k")
+    manager = oe.observe(client.messages.stream)(model="m", max_tokens=9, messages=MESSAGES)
+    with pytest.raises(anthropic.BadRequestError), manager:
+        pass
+    assert traced.root("status") == "error"
+
+
+@pytest.mark.parametrize("ask", [ask_openai, ask_anthropic])
+@pytest.mark.parametrize("stream", [False, True])
+def test_replies_give_their_tool_calls_and_cost(traced, llm, ask, stream):
+    llm.script(Reply("Looking.", tool_calls=[("find_order", {"id": 12})]))
+    list(oe.observe(kind="llm")(ask)(llm, stream=stream))
+    output, calls, priced = traced.root("output, tool_calls::json::varchar, cost_usd > 0")
+    assert (output, priced) == ("Looking.", True)
+    [call] = json.loads(calls)
+    assert call["name"] == "find_order"
+    assert "12" in str(call["arguments"])
+
+
+def test_responses_api_events_are_read_once(traced):
+    message = {"type": "message", "content": [{"type": "output_text", "text": "ab"}]}
+    usage = {"input_tokens": 5, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 3}}
+    response = {"id": "r", "object": "response", "model": "gpt-4o", "output": []}
+    events = [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_text.delta", "delta": "a"},
+        {"type": "response.output_text.delta", "delta": "b"},
+        {"type": "response.output_text.done", "text": "ab"},
+        {
+            "type": "response.completed",
+            "response": response | {"output": [message], "usage": usage},
+        },
+    ]
+    list(oe.observe(kind="llm")(lambda: iter(events))())
+    assert traced.root("output, input_tokens, cached_tokens, model") == ("ab", 5, 3, "gpt-4o")
