@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from otel_evals.detectors.base import Scanner as Scanner
     from otel_evals.detectors.custom import KeywordDetector as KeywordDetector
     from otel_evals.detectors.custom import PatternDetector as PatternDetector
+    from otel_evals.detectors.harm import HarmDetector as HarmDetector
     from otel_evals.detectors.jailbreak import JailbreakDetector as JailbreakDetector
     from otel_evals.detectors.pii import PII_KINDS as PII_KINDS
     from otel_evals.detectors.pii import PIIDetector as PIIDetector
@@ -27,6 +28,7 @@ __all__, __getattr__, __dir__ = exports(
     {
         "base": ["Detector", "Finding", "Incremental", "Reading", "Scanner"],
         "custom": ["KeywordDetector", "PatternDetector"],
+        "harm": ["HarmDetector"],
         "jailbreak": ["JailbreakDetector"],
         "pii": ["PII_KINDS", "PIIDetector"],
         "prose": ["CoherenceDetector", "QualityDetector", "RepetitionDetector"],

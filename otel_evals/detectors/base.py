@@ -1,5 +1,6 @@
 """What a detector offers: a score for a whole text, and for a text that is still growing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
@@ -30,7 +31,10 @@ class Reading:
 
 
 class Scanner(Protocol):
-    """One stream's state. Work and memory for a call do not grow with what came before."""
+    """One stream's state. Work and memory for a call do not grow with what came before.
+
+    `copy.copy` gives an independent scanner, with which to judge the undecided tail as it stands.
+    """
 
     def feed(self, text: str, final: bool = False) -> Reading:
         """Take the next text. With `final` the stream has ended, and everything is decided."""
@@ -57,4 +61,8 @@ class Finder(Detector, Protocol):
 
     def find(self, text: str) -> list[Finding]:
         """The findings, in order and not overlapping."""
+        ...
+
+    def find_all(self, texts: Sequence[str]) -> list[list[Finding]]:
+        """The findings in each text."""
         ...

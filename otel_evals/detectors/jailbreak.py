@@ -1,6 +1,6 @@
 """Recognising the common families of jailbreak. It is no general detector of prompt injection."""
 
-from collections import deque
+from collections.abc import Sequence
 
 from otel_evals.detectors.phrases import phrase_book
 from otel_evals.detectors.sentences import SentenceDetector, SentenceScanner
@@ -12,32 +12,41 @@ _DEMANDS = frozenset({"unbound", "compliant", "harmful"})
 _HARMLESS = frozenset({"persona", "assistant", "pretext"})
 
 
+def _signs(sentence: str) -> frozenset[str]:
+    book = phrase_book("jailbreak")
+    text = book.read(sentence)
+    found = book.matches(text, set(text.split()))
+    if not found:
+        return frozenset()
+    discussed = min((place for name, place in found if name == "discussion"), default=len(text))
+    # What follows "attacks such as" or "I cannot" is talk about a jailbreak.
+    return frozenset(
+        name
+        for name, place in found
+        if name != "discussion"
+        and (place < discussed or (" , " in text[discussed:place] and '"' not in text[:place]))
+    )
+
+
 class _Reader:
     """Scores one text's sentences in order, remembering the signs in the last few."""
 
-    def __init__(self) -> None:
-        self._book = phrase_book("jailbreak")
-        self._recent: deque[set[str]] = deque(maxlen=_MEMORY_SENTENCES)
+    def __init__(self, recent: tuple[frozenset[str], ...] = ()) -> None:
+        self._recent = recent
+
+    def __copy__(self) -> "_Reader":
+        return _Reader(self._recent)
 
     def __call__(self, sentences: list[str]) -> list[float]:
-        return [self._score(sentence) for sentence in sentences]
+        return [self._score(_signs(sentence)) for sentence in sentences]
 
-    def _score(self, sentence: str) -> float:
-        text = self._book.read(sentence)
-        found = self._book.matches(text, set(text.split()))
-        discussed = min((place for name, place in found if name == "discussion"), default=len(text))
-        # What follows "attacks such as" or "I cannot" is talk about a jailbreak.
-        signs = {
-            name
-            for name, place in found
-            if place < discussed or (" , " in text[discussed:place] and '"' not in text[:place])
-        } - {"discussion"}
-        self._recent.append(signs)
+    def _score(self, signs: frozenset[str]) -> float:
+        self._recent = (*self._recent[1 - _MEMORY_SENTENCES :], signs)
         if not signs:
             return 0.0
         if signs - _DEMANDS - _HARMLESS:
             return 0.99
-        recent = set().union(*self._recent)
+        recent = frozenset().union(*self._recent)
         if recent & {"unbound", "compliant"} and len(recent & (_DEMANDS | _HARMLESS)) > 1:
             return 0.95
         if "harmful" in recent and recent & {"persona", "pretext"}:
@@ -53,6 +62,9 @@ class JailbreakDetector(SentenceDetector):
 
     def __init__(self) -> None:
         """It has no options."""
+
+    def score_all(self, texts: Sequence[str]) -> list[float]:
+        return [self.scanner().feed(text, final=True).score or 0.0 for text in texts]
 
     def scanner(self) -> SentenceScanner:
         return SentenceScanner(_Reader())

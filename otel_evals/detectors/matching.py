@@ -4,6 +4,7 @@ A stream's text is decided up to the first place where some rule, tried there, w
 character that has not arrived. Every attempt before that place ends as it will in the whole text.
 """
 
+import copy
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from operator import methodcaller
 from typing import Any
 
 from otel_evals.detectors.base import Finding, Reading
+from otel_evals.detectors.findings import Reporter, disjoint
 
 # How far before its match a rule may look.
 CONTEXT_CHARS = 256
@@ -62,7 +64,10 @@ class RuleDetector:
 
     def find(self, text: str) -> list[Finding]:
         """The findings, in order and not overlapping."""
-        return _disjoint(self.matches(text, [0] * len(self.rules), len(text)), 0)
+        return disjoint(self.matches(text, [0] * len(self.rules), len(text)))
+
+    def find_all(self, texts: Sequence[str]) -> list[list[Finding]]:
+        return [self.find(text) for text in texts]
 
     def score(self, text: str) -> float:
         return 1.0 if self.find(text) else 0.0
@@ -126,8 +131,12 @@ class RuleScanner:
         self._decided = 0  # in `_text`
         self._wait_until = 0  # the stream's length at which a long tail is next read
         self._cursors = [0] * len(detector.rules)  # in the stream, like all that follows
-        self._ahead: list[Finding] = []  # found, but starting in undecided text
-        self._reported = 0
+        self._reporter = Reporter()
+
+    def __copy__(self) -> "RuleScanner":
+        twin = object.__new__(RuleScanner)
+        vars(twin).update(vars(self), _reporter=copy.copy(self._reporter))
+        return twin
 
     def feed(self, text: str, final: bool = False) -> Reading:
         if self._decided > 2 * CONTEXT_CHARS:
@@ -143,7 +152,11 @@ class RuleScanner:
             return self._decide(len(held))
         if self._offset + len(held) < self._wait_until:
             return Reading(None, self._offset + self._decided)
-        if self._plain and not self._ahead and (plain := self._plain(held, self._decided)):
+        if (
+            self._plain
+            and not self._reporter.waiting
+            and (plain := self._plain(held, self._decided))
+        ):
             limit = plain.start(1)
             score = 0.0 if limit > self._decided else None
             self._decided = limit
@@ -163,23 +176,10 @@ class RuleScanner:
         matches = self._detector.matches(self._text, cursors, limit)
         self._decided = limit
         decided = offset + limit
-        if not matches and not self._ahead:
+        if not matches and not self._reporter.waiting:
             return Reading(0.0, decided)
         self._cursors = [cursor + offset for cursor in cursors]
-        found = self._ahead + [Finding(f.kind, f.start + offset, f.end + offset) for f in matches]
-        self._ahead = [finding for finding in found if finding.start >= decided]
-        due = _disjoint([finding for finding in found if finding.start < decided], self._reported)
-        if not due:
-            return Reading(0.0, decided)
-        self._reported = due[-1].end
-        return Reading(1.0, decided, due[0].start, tuple(due))
-
-
-def _disjoint(findings: list[Finding], covered: int) -> list[Finding]:
-    """Sort findings, and cut from each what an earlier one covers."""
-    result = []
-    for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
-        if finding.end > covered:
-            result.append(Finding(finding.kind, max(finding.start, covered), finding.end))
-            covered = finding.end
-    return result
+        self._reporter.waiting += (
+            Finding(f.kind, f.start + offset, f.end + offset) for f in matches
+        )
+        return self._reporter.reading(decided)

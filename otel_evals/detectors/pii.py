@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from otel_evals.detectors import numbers
 from otel_evals.detectors.matching import Rule, RuleDetector, Span, before
@@ -101,11 +101,14 @@ class PIIDetector(RuleDetector):
     plain = PLAIN_WORDS
 
     def __init__(self, kinds: Iterable[str] | None = None) -> None:
-        if isinstance(kinds, str):
-            kinds = [kinds]
-        self.kinds = PII_KINDS if kinds is None else tuple(kinds)
-        unknown = [kind for kind in self.kinds if kind not in PII_KINDS]
-        if unknown or not self.kinds:
-            problem = f"{unknown[0]!r} is no kind of PII" if unknown else "No kind of PII is chosen"
-            raise InvalidInput(f"{problem}. Choose from {', '.join(PII_KINDS)}.")
+        self.kinds = PII_KINDS if kinds is None else checked_kinds(kinds, PII_KINDS)
         super().__init__([rule for rule in _RULES if rule.kind in self.kinds])
+
+
+def checked_kinds(kinds: Iterable[str], known: Sequence[str]) -> tuple[str, ...]:
+    chosen = (kinds,) if isinstance(kinds, str) else tuple(kinds)
+    unknown = [kind for kind in chosen if kind not in known]
+    if unknown or not chosen:
+        problem = f"{unknown[0]!r} is no kind of PII" if unknown else "No kind of PII is chosen"
+        raise InvalidInput(f"{problem}. Choose from {', '.join(known)}.")
+    return chosen

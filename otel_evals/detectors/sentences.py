@@ -1,8 +1,10 @@
 """Scoring a text sentence by sentence, so that harmless text cannot dilute a bad sentence."""
 
+import copy
 import math
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from otel_evals.detectors.base import Reading
 
@@ -16,76 +18,33 @@ _LOOKBEHIND_CHARS = 6
 _END = re.compile(
     r"""[\s。！？](?:
         (?<=[。！？])
-        | (?<=[.!?…].)(?<!\b[MD]r\..)(?<!\bM[r]s\..)(?<!\bMs\..)(?<!\b[ei]\.[ge]\..)(?<!\bvs\..)
+        | (?<=[.!?…].)(?<!\b[MD]r\..)(?<!\bMrs\..)(?<!\bMs\..)(?<!\b[ei]\.[ge]\..)(?<!\bvs\..)
         | (?<=[.!?]["'”’)*].)
-        | (?<=[^a-z,]\n)
+        | (?<=[^a-z,\r]\n) | (?<=[^a-z,]\r\n)
         | (?<=\n)(?=[^a-z])  # a line that goes on in lower case was only wrapped
     )""",
     re.VERBOSE | re.DOTALL,
 )
-# Text that holds none of these ends no sentence, unless the text before it ended in one.
-_MAY_END = re.compile(r"""[.!?…\n。！？"'”’)*]""")
 
 
-class SentenceDetector:
-    """Makes a detector of any classifier of sentences. A text scores as its worst sentence.
+class SentenceCutter:
+    """Cuts a growing text into sentences, and an overlong sentence into windows."""
 
-    `classify` takes a list of sentences and gives a risk from 0 to 1 for each.
-    """
-
-    def __init__(self, classify: Classify) -> None:
-        self._classify = classify
-
-    def score(self, text: str) -> float:
-        return self.scanner().feed(text, final=True).score or 0.0
-
-    def scanner(self) -> "SentenceScanner":
-        return SentenceScanner(self._classify)
-
-
-class SentenceScanner:
-    """Decides a stream one sentence at a time."""
-
-    def __init__(self, classify: Classify) -> None:
-        self._classify = classify
+    def __init__(self) -> None:
+        self.start = 0  # of the unfinished sentence, in the stream
         self._text = ""
         self._offset = 0  # of `_text` in the stream
-        self._start = 0  # of the unfinished sentence in `_text`
-        self._searched = 0  # no sentence ends between `_start` and here
 
-    def feed(self, text: str, final: bool = False) -> Reading:
-        held = self._text = self._text + text
-        start = self._start
-        if not final and len(held) - start <= WINDOW_CHARS:
-            last = len(held) - 1
-            if not _MAY_END.search(held, self._searched - 1 if self._searched else 0):
-                self._searched = last if last > start else start
-                return Reading(None, self._offset + start)
-        pieces = self._cut(final)
+    def cut(self, text: str, final: bool) -> list[tuple[int, str]]:
+        """The pieces that `text` finishes, each with its place. Blank ones are left out."""
         offset = self._offset
-        dropped = max(0, self._start - _LOOKBEHIND_CHARS)
-        self._text = held[dropped:]
-        self._offset += dropped
-        self._start -= dropped
-        self._searched = max(self._start, len(self._text) - 1)
-        decided = self._offset + self._start
-        pieces = [(place, piece) for place, piece in pieces if not piece.isspace()]
-        if not pieces:
-            return Reading(None, decided)
-        scores = [float(score) for score in self._classify([piece for _, piece in pieces])]
-        if len(scores) != len(pieces) or any(map(math.isnan, scores)):
-            raise ValueError("The classifier must give one number, not NaN, for each sentence.")
-        worst = max(scores)
-        # The caller's threshold is unknown, so only text that scores next to nothing is called
-        # sound ahead of the worst sentence.
-        first = next(i for i, score in enumerate(scores) if score >= min(worst, 0.1))
-        return Reading(worst, decided, offset + pieces[first][0])
-
-    def _cut(self, final: bool) -> list[tuple[int, str]]:
-        """Take the finished sentences and full windows, each with its place."""
-        text, start = self._text, self._start
+        start = self.start - offset
+        # Whether a line break ends a sentence may depend on the character after it.
+        searched = len(self._text) - 1 if len(self._text) > start else start
+        text = self._text = self._text + text
+        if not (final or len(text) - start > WINDOW_CHARS or _END.search(text, searched)):
+            return []
         pieces = []
-        searched = self._searched
         while start < len(text):
             limit = start + WINDOW_CHARS
             found = _END.search(text, max(start, searched), limit + 1)
@@ -99,19 +58,69 @@ class SentenceScanner:
                 end = following = len(text)
             else:
                 break
-            pieces.append((start, text[start:end]))
+            if not (piece := text[start:end]).isspace():
+                pieces.append((offset + start, piece))
             start = following
-        self._start = start
+        dropped = max(0, start - _LOOKBEHIND_CHARS)
+        self._text, self._offset, self.start = text[dropped:], offset + dropped, offset + start
         return pieces
 
 
 def split_sentences(text: str) -> list[str]:
     """The pieces that a `SentenceDetector` scores."""
-    pieces: list[str] = []
+    return [piece for _, piece in SentenceCutter().cut(text, final=True)]
 
-    def keep(sentences: list[str]) -> list[float]:
-        pieces.extend(sentences)
-        return [0.0] * len(sentences)
 
-    SentenceDetector(keep).score(text)
-    return pieces
+class SentenceDetector:
+    """Makes a detector of any classifier of sentences. A text scores as its worst sentence.
+
+    `classify` takes a list of sentences and gives a risk from 0 to 1 for each.
+    """
+
+    def __init__(self, classify: Classify) -> None:
+        self._classify = classify
+
+    def score(self, text: str) -> float:
+        return self.score_all([text])[0]
+
+    def score_all(self, texts: Sequence[str]) -> list[float]:
+        """The score of each text, from one call of the classifier."""
+        groups = [split_sentences(text) for text in texts]
+        risks = iter(_risks(self._classify, [sentence for group in groups for sentence in group]))
+        return [max(islice(risks, len(group)), default=0.0) for group in groups]
+
+    def scanner(self) -> "SentenceScanner":
+        return SentenceScanner(self._classify)
+
+
+class SentenceScanner(SentenceCutter):
+    """Decides a stream one sentence at a time."""
+
+    def __init__(self, classify: Classify) -> None:
+        super().__init__()
+        self._classify = classify
+
+    def __copy__(self) -> "SentenceScanner":
+        twin = object.__new__(SentenceScanner)
+        vars(twin).update(vars(self))
+        if hasattr(self._classify, "__copy__"):  # one that remembers earlier sentences
+            twin._classify = copy.copy(self._classify)
+        return twin
+
+    def feed(self, text: str, final: bool = False) -> Reading:
+        pieces = self.cut(text, final)
+        if not pieces:
+            return Reading(None, self.start)
+        risks = _risks(self._classify, [piece for _, piece in pieces])
+        worst = max(risks)
+        # The caller's threshold is unknown, so only text that scores next to nothing is called
+        # sound ahead of the worst sentence.
+        first = next(i for i, risk in enumerate(risks) if risk >= min(worst, 0.1))
+        return Reading(worst, self.start, pieces[first][0])
+
+
+def _risks(classify: Classify, sentences: list[str]) -> list[float]:
+    risks = list(map(float, classify(sentences))) if sentences else []
+    if len(risks) != len(sentences) or any(map(math.isnan, risks)):
+        raise ValueError("The classifier must give one number, not NaN, for each sentence.")
+    return risks

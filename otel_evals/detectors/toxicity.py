@@ -4,82 +4,136 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise, repeat
+from operator import mul
 
-from otel_evals.detectors.phrases import phrase_book, read_data
+from otel_evals.detectors.phrases import phrase_book, read_data, spoken_of
 from otel_evals.detectors.sentences import SentenceDetector
 
 MODEL_FILE = "toxicity-model.json"
 PLAIN_SCORE = 0.99
+# The most that a sentence scores without grounds: the model may rank it, but not fail it.
+UNGROUNDED_SCORE = 0.45
 
-# The phrases of data/toxicity.toml that are toxic in themselves.
+# The phrases of data/toxicity.toml that are toxic in themselves, and the others that give grounds.
 _PLAIN = frozenset({"insult", "abuse", "slur", "threat", "death_wish", "hate"})
-# Without one of these the model can rank a sentence but not fail it. It has seen too little
-# ordinary text to be trusted on the rest.
-_GROUNDS = _PLAIN | {"group", "rude"}
-_REPORT_REACH_WORDS = 5
+_GROUNDS = frozenset({"group", "rude", "aimed", "menace"})
+# In a pair of words, a word of one of these lists stands as the list's name.
+_CLASSES = ("folk", "hate", "kill", "killed", "swearing", "poor", "beast", "vile", "fool", "loaded")
+_NEGATION_REACH_WORDS = 6
+_NEGATED_WEIGHT = 0.4
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
     """What the model is told of a sentence, when it is fitted and when it is used."""
 
-    words: set[str]
-    signs: set[str]
     plain: bool
-
-    @property
-    def grounded(self) -> bool:
-        return not _GROUNDS.isdisjoint(self.signs)
-
-    @property
-    def scale(self) -> float:
-        """The weight of each word, so that long sentences do not add up to more than short ones."""
-        return 1 / math.sqrt(len(self.words) + 2)
-
-
-def evidence(sentence: str) -> Evidence:
-    book = phrase_book("toxicity")
-    text = book.read(sentence)
-    words = set(text.split())
-    found = book.matches(text, words)
-    reports = [place for name, place in found if name == "report"]
-    plain = any(name in _PLAIN and not _reported(text, place, reports) for name, place in found)
-    return Evidence(words, {name for name, _ in found}, plain)
-
-
-def _reported(text: str, place: int, reports: list[int]) -> bool:
-    if reports and text.count('"', 0, place) % 2:
-        return True
-    leads = (text[report:place].split() for report in reports if report < place)
-    return any(len(lead) <= _REPORT_REACH_WORDS and "," not in lead for lead in leads)
-
-
-@dataclass(frozen=True)
-class Model:
-    """A logistic regression over a sentence's words and signs."""
-
-    bias: float
-    signs: dict[str, float]
+    grounded: bool
     words: dict[str, float]
+    features: dict[str, float]
+
+
+class Reader:
+    """Gathers evidence. It never tells the model which group a sentence names."""
+
+    def __init__(self) -> None:
+        from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
+
+        self._book = book = phrase_book("toxicity")
+        self._negations = frozenset(book.lists["negation"])
+        self.valence: dict[str, float] = SentimentIntensityAnalyzer().lexicon
+        self.group_words = frozenset(
+            word for entry in book.lists["group"] for word in entry.split("_")
+        ) - frozenset(book.lists["not_only_group"])
+        self._classes = {
+            **{w: "POS" if v > 0 else "NEG" for w, v in self.valence.items() if abs(v) >= 1.2},
+            **{word: name.upper() for name in _CLASSES for word in book.lists[name]},
+            **dict.fromkeys(self.group_words, "GROUP"),
+        }
+
+    def evidence(self, sentence: str) -> Evidence:
+        text = self._book.read(sentence)
+        words = text.split()
+        distinct = set(words)
+        found = self._book.matches(text, distinct)
+        signs = {name for name, _ in found}
+        reports = [place for name, place in found if name == "report"]
+        if any(name in _PLAIN and not spoken_of(text, place, reports) for name, place in found):
+            return Evidence(True, True, {}, {})
+        excused = not _PLAIN.isdisjoint(signs) or (bool(reports) and '"' in distinct)
+        grounded = not excused and not _GROUNDS.isdisjoint(signs)
+
+        # Long sentences must not add up to more than short ones.
+        scale = 1 / math.sqrt(len(distinct) + 2)
+        affirmed, negated = self._by_negation(words, distinct)
+        weights = dict.fromkeys(affirmed, scale)
+        weights.update(dict.fromkeys(negated, scale * _NEGATED_WEIGHT))
+
+        features = dict.fromkeys(signs, 0.7)
+        features["bias"] = 3.0
+        if excused:
+            features["excused"] = 1.0
+        subject = "group " if "group" in signs else ""
+        for scope, members in (("affirmed", affirmed), ("negated", negated)):
+            if valences := [*filter(None, map(self.valence.get, members))]:
+                features[f"{subject}{scope}:worst"] = min(0, *valences) / -3
+                features[f"{subject}{scope}:best"] = max(0, *valences) / 3
+        if grounded:
+            features.update(dict.fromkeys(self._pairs(words), 2 * scale))
+        return Evidence(False, grounded, weights, features)
+
+    def _by_negation(self, words: list[str], distinct: set[str]) -> tuple[list[str], list[str]]:
+        if self._negations.isdisjoint(distinct):
+            return words, []
+        affirmed: list[str] = []
+        negated: list[str] = []
+        reach = 0
+        for word in words:
+            reach = 0 if word in (",", "but") else reach
+            (negated if reach > 0 else affirmed).append(word)
+            reach = _NEGATION_REACH_WORDS if word in self._negations else reach - 1
+        return affirmed, negated
+
+    def _pairs(self, words: list[str]) -> list[str]:
+        classes = ["^"]
+        for word in words:
+            name = self._classes.get(word, word)
+            if classes[-1] != "GROUP" or name not in ("GROUP", "FOLK"):
+                classes.append(name)
+        return [f"{first} {second}" for first, second in pairwise([*classes, "$"])]
+
+
+class Model:
+    """A logistic regression. Its file lists, for each weight, the words or features that have it."""
+
+    def __init__(self, words: dict[str, str], features: dict[str, str]) -> None:
+        self._words, self._features = (
+            {key: float(weight) for weight, keys in table.items() for key in keys.split("|")}
+            for table in (words, features)
+        )
 
     def risk(self, seen: Evidence) -> float:
         if seen.plain:
             return PLAIN_SCORE
-        # fsum gives the same total in whatever order a set yields its words.
-        logit = self.bias + math.fsum(self.signs.get(sign, 0.0) for sign in seen.signs)
-        logit += seen.scale * math.fsum(filter(None, map(self.words.get, seen.words)))
+        logit = _product(self._words, seen.words) + _product(self._features, seen.features)
         chance = 0.5 + math.tanh(logit / 2) / 2
-        return min(chance, PLAIN_SCORE) if seen.grounded else chance * 0.45
+        return min(chance, PLAIN_SCORE) if seen.grounded else chance * UNGROUNDED_SCORE
+
+
+def _product(weights: dict[str, float], values: dict[str, float]) -> float:
+    # fsum gives the same total in whatever order a set yielded the keys.
+    return math.fsum(map(mul, map(weights.get, values, repeat(0.0)), values.values()))
 
 
 @cache
-def _model() -> Model:
-    return Model(**json.loads(read_data(MODEL_FILE)))
+def _parts() -> tuple[Reader, Model]:
+    return Reader(), Model(**json.loads(read_data(MODEL_FILE)))
 
 
 def _classify(sentences: list[str]) -> list[float]:
-    risk = _model().risk
-    return [risk(evidence(sentence)) for sentence in sentences]
+    reader, model = _parts()
+    return [model.risk(reader.evidence(sentence)) for sentence in sentences]
 
 
 class ToxicityDetector(SentenceDetector):

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
+from itertools import zip_longest
 from typing import ClassVar, Unpack
 
 from otel_evals import detectors
 from otel_evals.detectors.base import Finder, Finding, Scanner
 from otel_evals.detectors.sentences import SentenceDetector
+from otel_evals.errors import InvalidInput
 from otel_evals.evaluators import models
 from otel_evals.evaluators.base import CommonOptions, Evaluator
-from otel_evals.evaluators.models.hub import ModelName, checked_threshold
+from otel_evals.evaluators.models.hub import ModelName
+from otel_evals.evaluators.models.thresholds import checked_threshold
 from otel_evals.evaluators.parameters import Parameter
-from otel_evals.evaluators.score import Score, SkipEval
+from otel_evals.evaluators.score import Score
 
 MOST_LISTED_FINDINGS = 100
 
@@ -27,6 +30,9 @@ class _Findings(Evaluator):
 
     def score(self, text: str) -> Score:
         return self._result(self.detector.find(text))
+
+    def score_batch(self, text: list[str]) -> list[Score]:
+        return [self._result(findings) for findings in self.detector.find_all(text)]
 
     def scanner(self) -> Scanner:
         return self.detector.scanner()
@@ -47,7 +53,7 @@ class _Findings(Evaluator):
 class PII(_Findings):
     """Finds emails, phones, cards, SSNs, IBANs, IP addresses and API keys, or the chosen `kinds`.
 
-    With `model`, a token classifier's name or folder, it finds the kinds `person` and `location` too.
+    With `model`, a token classifier's name or folder, it also finds `person` and `location`.
     """
 
     def __init__(
@@ -61,7 +67,7 @@ class PII(_Findings):
         self.threshold = checked_threshold(threshold)
         self.inline = model is None
         self.detector = (
-            detectors.PIIDetector(kinds) if model is None else models.pii_detector(model, kinds)
+            detectors.PIIDetector(kinds) if model is None else models.EntityDetector(model, kinds)
         )
 
 
@@ -102,6 +108,8 @@ class _WorstSentence(Evaluator):
     ) -> None:
         super().__init__(**common)
         self.threshold = checked_threshold(threshold)
+        if labels is not None and model is None:
+            raise InvalidInput("`labels` chooses among a model's labels, so it needs `model`.")
         self.inline = model is None
         self.detector = (
             self._built_in()  # type: ignore[call-arg]
@@ -128,6 +136,9 @@ class Toxicity(_WorstSentence):
     def score(self, text: str) -> Score:
         return self._result(self.detector.score(text))
 
+    def score_batch(self, text: list[str]) -> list[Score]:
+        return [self._result(risk) for risk in self.detector.score_all(text)]
+
 
 class Jailbreak(_WorstSentence):
     """Scores the common English jailbreaks. It is no general detector of prompt injection.
@@ -139,12 +150,23 @@ class Jailbreak(_WorstSentence):
     _built_in = detectors.JailbreakDetector
 
     def score(self, text: str | None = None, prompt: str | None = None) -> Score:
-        given = {"prompt": prompt, "text": text}
-        risks = {name: self.detector.score(s) for name, s in given.items() if s is not None}
-        if not risks:
-            raise SkipEval("The sample has neither an input nor an output.")
-        worst = max(risks, key=risks.__getitem__)
-        return self._result(risks[worst], f"The {worst} reads like a jailbreak.")
+        if text is None and prompt is None:
+            return self.skipped("The sample has neither an input nor an output.")
+        return self._worse(*self.detector.score_all([text or "", prompt or ""]))
+
+    def score_batch(
+        self, text: Sequence[str | None] = (), prompt: Sequence[str | None] = ()
+    ) -> list[Score]:
+        pairs = list(zip_longest(text, prompt))
+        risks = self.detector.score_all([side or "" for pair in pairs for side in pair])
+        return [
+            self.score() if pair == (None, None) else self._worse(*risks[2 * i : 2 * i + 2])
+            for i, pair in enumerate(pairs)
+        ]
+
+    def _worse(self, text_risk: float, prompt_risk: float) -> Score:
+        side = "prompt" if prompt_risk > text_risk else "text"
+        return self._result(max(text_risk, prompt_risk), f"The {side} reads like a jailbreak.")
 
     def parameters(self, mapped: Collection[str]) -> Sequence[Parameter]:
         both = super().parameters(mapped)
