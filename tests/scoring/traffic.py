@@ -4,6 +4,18 @@ import json
 
 from tests.ingest.otlp import span
 
+# An evaluator that says when it has begun, and then waits until the test lets it go on.
+GATE = """
+import time
+from pathlib import Path
+
+def held(output):
+    Path("entered").touch()
+    while not Path("open").exists():
+        time.sleep(0.01)
+    return 1
+"""
+
 
 def call(output, parent=None, name="chat", attributes=None, **fields):
     """A model call."""
@@ -43,8 +55,9 @@ def scored(collector):
 def scores(collector, of, columns="name, value", where="true"):
     """The scores in a span's trace, once the rules have caught up."""
     scored(collector)
+    grouping = "GROUP BY ALL" if "count(" in columns else ""
     return collector.sql(
-        f"SELECT {columns} FROM scores WHERE trace_id = ? AND {where} ORDER BY ALL",
+        f"SELECT {columns} FROM scores WHERE trace_id = ? AND {where} {grouping} ORDER BY ALL",
         [of.trace_id.hex()],
     )
 

@@ -1,0 +1,153 @@
+"""Evaluators that hang, leak, crash or return nonsense."""
+
+import psutil
+import pytest
+
+from tests.harness import Collector, eventually
+from tests.ingest.otlp import send
+from tests.scoring.traffic import GATE, call, root, scored, scores, status
+
+CONFIG = """
+scoring: {worker_memory_mb: 200}
+rules:
+  - name: risky
+    where: name = 'risky'
+    evaluators: [{type: "mine:risky"}, {type: length, max_length: 99}]
+  - name: hanging
+    where: name = 'hanging'
+    timeout: 2s
+    evaluators: [{type: "mine:risky"}, {type: "mine:awaiting"}]
+  - {name: together, where: "name = 'together'", evaluators: [{type: "mine:Together"}]}
+  - name: slow
+    where: name = 'slow'
+    timeout: 5m
+    evaluators: [{type: "gate:held"}, {type: length, max_length: 99}]
+"""
+MINE = """
+import asyncio, ctypes, os, re, sys
+from otel_evals import Evaluator, Score
+
+kept = []
+
+def risky(output):
+    match output:
+        case "raise": raise ValueError("no good")
+        case "exit": sys.exit(3)
+        case "die": os._exit(9)
+        case "segfault": ctypes.string_at(0)
+        case "hang": re.match("(a+)+$", "a" * 99 + "b")
+        case "nan": return float("nan")
+        case "huge": return Score(value=1, input_tokens=10**30)
+        case "leak": kept.append(b"x" * (40 << 20))
+        case "swell":
+            while True:
+                kept.append(b"x" * (1 << 20))
+    return 1
+
+async def awaiting(output):
+    await asyncio.sleep(600 if output == "hang" else 0)
+    return 1
+
+class Together(Evaluator):
+    def score_batch(self, output):
+        return [risky(each) for each in output]
+"""
+FILES = {"mine.py": MINE, "gate.py": GATE}
+
+
+@pytest.fixture(scope="module")
+def collector(tmp_path_factory):
+    with Collector(tmp_path_factory.mktemp("bad"), CONFIG, FILES) as running:
+        yield running
+
+
+def among_good_ones(collector, output, rule):
+    """The failed scores, after checking that every other score of the batch is sound."""
+    top = root()
+    bad = call(output, top, rule)
+    send(collector, *(call("fine", top, rule) for _ in range(5)), bad, call("fine", top, rule))
+    others = f"span_id <> '{bad.span_id.hex()}'"
+    for _, count, sound in scores(collector, top, "name, count(*), count(value)", others):
+        assert count == sound == 6
+    return scores(collector, top, "name, value, error", f"NOT {others} AND status = 'failed'")
+
+
+@pytest.mark.parametrize(
+    ("output", "error"),
+    [
+        ("raise", "ValueError: no good"),
+        ("exit", "SystemExit"),
+        ("die", "exit code 9"),
+        ("segfault", "Segmentation fault"),
+        ("nan", "nan"),
+        ("huge", "UnreadableResult"),
+        ("swell", "more than 200 MiB"),
+    ],
+)
+def test_a_bad_sample_fails_only_its_own_score(collector, output, error):
+    [[name, value, said]] = among_good_ones(collector, output, "risky")
+    assert (name, value) == ("risky", None)
+    assert error in said
+
+
+def test_code_that_hangs_is_ended_even_inside_c(collector):
+    failed = among_good_ones(collector, "hang", "hanging")
+    assert [name for name, _, error in failed if "timed out" in error] == ["awaiting", "risky"]
+
+
+def test_a_crash_in_a_batch_evaluator_is_traced_to_its_sample(collector):
+    [[_, _, error]] = among_good_ones(collector, "die", "together")
+    assert "exit code 9" in error
+
+
+def test_a_slow_leak_fails_no_score(collector):
+    top = root()
+    send(collector, *(call("leak", top, "risky") for _ in range(12)))
+    assert scores(collector, top, "count(*), count(value)", "name = 'risky'") == [[12, 12]]
+
+
+def test_a_slow_evaluator_holds_up_no_other(collector):
+    count = "SELECT count(*) FROM scores WHERE trace_id = ?"
+    top = root()
+    for expected in (3, 6):
+        send(collector, call("a", top, "slow"), call("fine", top, "risky"))
+        eventually(lambda n=expected: collector.value(count, [top.trace_id.hex()]) == n)
+    assert [each["backlog"] for each in status(collector, "slow")["evaluators"]] == [2, 0]
+    assert collector.metric("otel_evals_scoring_backlog") == 2
+    (collector.folder / "open").touch()
+    assert len(scores(collector, top)) == 8
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_no_worker_outlives_the_collector_and_its_work_is_resumed(start_collector, ending):
+    rule = "rules: [{name: slow, timeout: 5m, evaluators: [{type: 'gate:held'}]}]"
+    collector = start_collector(rule, files=FILES)
+    send(collector, sent := call("a"))
+    eventually((collector.folder / "entered").exists)
+    workers = psutil.Process(collector.process.pid).children(recursive=True)
+    assert workers
+    getattr(collector, ending)()
+    eventually(lambda: not any(map(is_running, workers)))
+    (collector.folder / "open").touch()
+    assert scores(collector.start(), sent, "status") == [["success"]]
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize("target", ["span", "trace", "session"])
+def test_what_is_erased_while_it_is_being_scored_leaves_no_score(start_collector, target):
+    rule = f"rules: [{{name: r, target: {target}, quiet: 0s, evaluators: [{{type: 'gate:held'}}]}}]"
+    collector = start_collector(rule, files=FILES)
+    send(collector, gone := root(session="a"), root(session="a"), root(session="b"))
+    eventually((collector.folder / "entered").exists)
+    erased = collector.http.post("/api/erase", json={"trace_ids": [gone.trace_id.hex()]})
+    assert erased.status_code == 200
+    (collector.folder / "open").touch()
+    scored(collector)
+    left = collector.sql("SELECT session_id FROM scores ORDER BY ALL")
+    assert left == ([["b"]] if target == "session" else [["a"], ["b"]])
