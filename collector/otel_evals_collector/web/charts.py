@@ -21,7 +21,7 @@ class Buckets:
     """Equal stretches of time, of a round length, that cover `first` to `last`."""
 
     def __init__(self, first: datetime, last: datetime) -> None:
-        start, end = ((moment - _EPOCH) // timedelta(seconds=1) for moment in (first, last))
+        start, end = (max(0, (moment - _EPOCH) // timedelta(seconds=1)) for moment in (first, last))
         least = (end - start) / MAX_BUCKETS
         self.step_s = next((s for s in _STEPS_S if s >= least), math.ceil(least / 86400) * 86400)
         # A handful of traces from one moment should not be one bar as wide as the chart.

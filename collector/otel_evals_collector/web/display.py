@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+import pydantic_core
+
 from otel_evals.formats import to_json
 
 MISSING = "–"
@@ -84,6 +86,10 @@ def pretty(value: Any) -> str:
 def gist(text: Any) -> str:
     """What an input or output says: the lone value of an object, or a line for each key."""
     value = parsed(text)
+    if isinstance(value, str) and value.startswith('{"'):
+        # The start of an object, as a list of rows reads it.
+        with suppress(ValueError):
+            value = pydantic_core.from_json(value, allow_partial="trailing-strings") or value
     if not isinstance(value, dict) or not value:
         return "" if value is None else _line(value)
     if len(value) == 1 and isinstance(lone := next(iter(value.values())), str):

@@ -33,24 +33,33 @@ def widened(visit: Visit, found: Sequence[Row], chars: int = PREVIEW_CHARS) -> l
     """The traces with these ids and `seq`s, in this order, each with its scores summed up."""
     if not found:
         return []
-    ids = {"ids": [row["trace_id"] for row in found]}
-    rows = visit.rows(
+    ids, seqs = ([row[column] for row in found] for column in ("trace_id", "seq"))
+    select = (
         f"SELECT * REPLACE (left(input, {chars}) AS input, left(output, {chars}) AS output),"
-        f" greatest(length(input), length(output)) > {chars} AS is_cut"
-        f" FROM traces WHERE seq >= {min(row['seq'] for row in found)} AND trace_id IN $ids",
-        ids,
+        f" greatest(length(input), length(output)) > {chars} AS is_cut FROM traces"
     )
-    scores = defaultdict(list)
+    # As a join on numbers this skips the texts of other rows, which a list after IN would read.
+    rows = visit.rows(f"{select} WHERE seq IN (SELECT unnest($seqs))", {"seqs": seqs})
+    if len(rows) < len(found):  # a trace that has just grown has a later `seq`
+        rows += visit.rows(f"{select} WHERE seq > {max(seqs)} AND trace_id IN $ids", {"ids": ids})
+    by_id = {row["trace_id"]: row for row in rows}
+    summed = summed_scores(visit, ids)
+    return [by_id[one] | {"scores": summed[one]} for one in ids if one in by_id]
+
+
+def summed_scores(visit: Visit, trace_ids: Sequence[str]) -> dict[str, list[Row]]:
+    """For each trace one score of each name and source, those that did not pass first."""
+    summed = defaultdict(list)
     for score in visit.rows(
         "SELECT trace_id, name, source, avg(value) AS value, min(label) AS label,"
         " bool_and(passed) AS passed, CASE WHEN bool_or(status = 'failed') THEN 'failed'"
         " WHEN bool_or(status = 'success') THEN 'success' ELSE 'skipped' END AS status"
-        " FROM scores WHERE trace_id IN $ids GROUP BY ALL ORDER BY passed, name, source",
-        ids,
+        " FROM scores WHERE trace_id IN (SELECT unnest($ids))"
+        " GROUP BY trace_id, name, source ORDER BY passed, name, source",
+        {"ids": trace_ids},
     ):
-        scores[score["trace_id"]].append(score)
-    by_id = {row["trace_id"]: row | {"scores": scores[row["trace_id"]]} for row in rows}
-    return [by_id[trace_id] for trace_id in ids["ids"] if trace_id in by_id]
+        summed[score["trace_id"]].append(score)
+    return summed
 
 
 def scores(visit: Visit, trace_id: str, columns: str = "*", condition: str = "true") -> list[Row]:

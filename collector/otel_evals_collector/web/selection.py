@@ -26,6 +26,9 @@ _STATUSES = {
 }
 _VERDICTS = {"passed": "passed", "failed": "NOT passed", "error": "status = 'failed'"}
 _COMPARISON = re.compile(r"(<=|>=|<|>|=)\s*(\S+)")
+# RE2 finds up to nine such characters in any case much sooner than DuckDB lowers a text, so they
+# rule most rows out first. An s or a k has a third form, which takes RE2 off that path.
+_QUICK_TO_FIND = re.compile("[0-9a-jl-rt-z ]{1,9}")
 _SEARCHED = ("name", "input", "output", "error", "session_id", "user_id", "tags::VARCHAR")
 
 
@@ -70,8 +73,13 @@ class Selection:
     def search(self, *columns: str) -> None:
         """Keep the rows where one of `columns` holds the text asked for, in any case."""
         if text := self.visit.get("q").strip():
-            pattern = self.bind(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text))
-            self.add(" OR ".join(f"regexp_matches({c}, {pattern}, 'i')" for c in columns))
+            whole = self.bind(text)
+            part = self.bind(max(_QUICK_TO_FIND.findall(text.lower()), key=len, default=""))
+            tests = (
+                f"regexp_matches({c}, {part}, 'i') AND contains(lower({c}), lower({whole}))"
+                for c in columns
+            )
+            self.add(" OR ".join(tests))
 
     def rows(self, sql: str) -> list[Row]:
         """Run SQL that holds these conditions, under the guards for users' queries."""

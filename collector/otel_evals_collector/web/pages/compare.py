@@ -1,96 +1,99 @@
 """Two experiments side by side."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from starlette.responses import Response
 
 from otel_evals.errors import InvalidInput
-from otel_evals.experiments.findings import Comparison
+from otel_evals.experiments.statistics import same
+from otel_evals_collector.experiments.comparisons import Compared
 from otel_evals_collector.experiments.part import Experiments
 from otel_evals_collector.web import diff, display
 from otel_evals_collector.web.pages import experiments
 from otel_evals_collector.web.visit import Row, Visit
 
 ITEMS_A_PAGE = 25
-CHANGES = ("worse", "better", "same")
+CHANGES = ("worse", "better", "changed", "same")
+_FAILURE = 3  # outweighs any move, which is at most 2
 
-# An item that got worse on any score is a regression, whatever else got better. A move counts as
-# a share of the larger value, so that a score on a large scale does not drown the others.
-_RANKED = """
-WITH means AS (
-    SELECT item_id, name, name IN $low_is_good AS low_is_good,
-        avg(value) FILTER (experiment_id = $a) AS a,
-        avg(value) FILTER (experiment_id = $b) AS b,
-        bool_or(status = 'failed') FILTER (experiment_id = $b) AS failed
-    FROM scores
-    WHERE source = 'experiment' AND experiment_id IN ($a, $b) AND name = coalesce($score, name)
-    GROUP BY item_id, name
-), moves AS (
-    SELECT item_id, CASE WHEN b IS NULL AND a IS NOT NULL AND failed THEN -2
-        ELSE if(low_is_good, a - b, b - a) / greatest(abs(a), abs(b), 1e-300) END AS move
-    FROM means
-), moved AS (
-    SELECT item_id, sum(move) FILTER (move < -1e-9) AS loss, sum(move) FILTER (move > 1e-9) AS gain
-    FROM moves GROUP BY item_id
-), items AS (
-    SELECT item_id, min(position) AS position,
-        bool_and(status = 'failed') FILTER (experiment_id = $a) AS failed_a,
-        bool_and(status = 'failed') FILTER (experiment_id = $b) AS failed_b
-    FROM experiment_results WHERE experiment_id IN ($a, $b)
-    GROUP BY item_id HAVING failed_a IS NOT NULL AND failed_b IS NOT NULL
-), ranked AS (
-    SELECT *, CASE WHEN failed_b > failed_a OR loss IS NOT NULL THEN 'worse'
-        WHEN failed_a > failed_b OR gain IS NOT NULL THEN 'better' ELSE 'same' END AS change
-    FROM items LEFT JOIN moved USING (item_id)
-)
-SELECT (SELECT histogram(change) FROM ranked) AS counts, (SELECT list(item) FROM (
-    SELECT {{'item_id': item_id, 'change': change}} AS item FROM ranked
-    WHERE change = coalesce($show, change)
-    ORDER BY change = 'same', change = 'better', failed_a = failed_b, loss, gain DESC, position
-    {page})) AS items
-"""
+
+class _Rank(NamedTuple):
+    """Sorts the worst item first. `change` is a place in CHANGES."""
+
+    change: int
+    minus_size: float
+    place: int
 
 
 def compare(visit: Visit) -> Response:
     if not (visit.get("a") and visit.get("b")):
         raise InvalidInput("Name two experiments, as in /compare?a=BASELINE&b=CHANGED.")
-    comparison = visit.collector.part(Experiments).compare(visit.get("a"), visit.get("b"))
-    a, b = comparison.a.experiment, comparison.b.experiment
-    [ranked] = visit.rows(
-        _RANKED.format(page=visit.page_sql(ITEMS_A_PAGE)),
-        {
-            "a": a.id,
-            "b": b.id,
-            "low_is_good": [
-                "",
-                *(s.name for s in comparison.scores if s.higher_is_better is False),
-            ],
-            "score": visit.params.get("score"),
-            "show": visit.params.get("show"),
-        },
-    )
-    counts = dict(ranked["counts"] or ())
+    compared = visit.collector.part(Experiments).compare_items(visit.get("a"), visit.get("b"))
+    ranks = sorted(_ranks(compared, visit.get("score")))
+    counts = Counter(CHANGES[rank.change] for rank in ranks)
+    wanted = [rank for rank in ranks if visit.get("show") in ("", CHANGES[rank.change])]
+    skip = visit.integer("skip")
+    comparison = compared.comparison
     return visit.page(
         "compare.html",
         comparison=comparison,
-        items=_side_by_side(visit, comparison, ranked["items"] or []),
-        tabs={change: f"{change.capitalize()} {counts.get(change, 0):,}" for change in CHANGES},
-        others=experiments.others(visit, a, b),
+        items=_side_by_side(visit, compared, wanted[skip : skip + ITEMS_A_PAGE + 1]),
+        tabs={
+            change: f"{change.capitalize()} {counts[change]:,}"
+            for change in CHANGES
+            if counts[change] or change != "changed"
+        },
+        others=experiments.others(visit, comparison.a.experiment, comparison.b.experiment),
         page_size=ITEMS_A_PAGE,
     )
 
 
-def _side_by_side(visit: Visit, comparison: Comparison, items: list[Row]) -> list[Row]:
-    runs = comparison.a.experiment.id, comparison.b.experiment.id
+def _ranks(compared: Compared, only: str) -> list[_Rank]:
+    """An item that got worse on any score is a regression, whatever else got better.
+
+    A move counts as a share of the larger value, so that a score on a large scale does not drown
+    the others. A score with no good direction can only have changed.
+    """
+    count = compared.pairs.num_rows
+    worse, better, changed = moves = [[0.0] * count for _ in range(3)]
+    for score in compared.comparison.scores:
+        for place, a, b in compared.means[score.name] if only in ("", score.name) else ():
+            if b is None:
+                worse[place] += _FAILURE
+            elif not same(a, b):
+                kind = better if (b > a) == score.higher_is_better else worse
+                kind = changed if score.higher_is_better is None else kind
+                kind[place] += abs(b - a) / max(abs(a), abs(b))
+    return [
+        next(
+            (
+                _Rank(change, -sizes[place], place)
+                for change, sizes in enumerate(moves)
+                if sizes[place]
+            ),
+            _Rank(len(moves), 0, place),
+        )
+        for place in range(count)
+    ]
+
+
+def _side_by_side(visit: Visit, compared: Compared, ranks: list[_Rank]) -> list[Row]:
+    runs = compared.comparison.a.experiment.id, compared.comparison.b.experiment.id
+    pairs = [compared.pairs.slice(rank.place, 1).to_pylist()[0] for rank in ranks]
+    ids = [(pair["item_a"], pair["item_id"]) for pair in pairs]
     found = defaultdict(list)
-    for result in experiments.results(visit, runs, "item_id", [item["item_id"] for item in items]):
+    for result in experiments.results(visit, runs, "item_id", [one for two in ids for one in two]):
         found[result["experiment_id"], result["item_id"]].append(result)
-    for item in items:
-        sides = [found[run, item["item_id"]] for run in runs]
-        texts = [display.gist(results[0]["output"]) for results in sides]
-        item["sides"] = [
+    items = []
+    for rank, two in zip(ranks, ids, strict=True):
+        both = [found[key] for key in zip(runs, two, strict=True)]
+        if not all(both):  # a run is being retried, or has just been deleted
+            continue
+        texts = [display.gist(results[0]["output"]) for results in both]
+        sides = [
             {"results": results, "pieces": pieces, "is_cut": len(text) > diff.MAX_CHARS}
-            for results, pieces, text in zip(sides, diff.side_by_side(*texts), texts, strict=True)
+            for results, pieces, text in zip(both, diff.side_by_side(*texts), texts, strict=True)
         ]
-        item["is_diffed"] = all(texts)
+        items.append({"change": CHANGES[rank.change], "sides": sides, "is_diffed": all(texts)})
     return items

@@ -79,7 +79,7 @@ def results(visit: Visit, runs: Sequence[str], column: str, values: Sequence[str
     if not values:
         return []
     params = {"runs": runs, "values": values}
-    chosen = f"experiment_id IN $runs AND {column} IN $values"
+    chosen = f"experiment_id IN $runs AND {column} IN (SELECT unnest($values))"
     scores = defaultdict(list)
     for score in visit.rows(
         "SELECT trace_id, name, source, value, label, passed, status,"

@@ -37,7 +37,8 @@ def overview(visit: Visit) -> Response:
     )
     if not total["traces"]:
         return visit.page("overview.html", total=None)
-    last = selection.until or (datetime.now(UTC) if selection.since else total["last"])
+    now = datetime.now(UTC)
+    last = min(selection.until or now, now) if selection.since else total["last"]
     buckets = Buckets(selection.since or total["first"], max(last, total["last"]))
     bucket = f"{buckets.of('start_time')} AS bucket"
     rows = selection.rows(f"SELECT {bucket}, {_FIGURES} FROM {traces} GROUP BY bucket")

@@ -16,16 +16,20 @@ def listing(visit: Visit) -> Response:
     found, older = selection.newest("sessions", "session_id", "project")
     if not found:
         return visit.page("sessions.html", sessions=[], older=None)
-    ids = {"ids": [row["session_id"] for row in found]}
+    which = "session_id IN (SELECT unnest($ids))"
     sessions = visit.rows(
-        "SELECT * FROM sessions JOIN ("
-        f" SELECT project, session_id, arg_min(left(input, {records.PREVIEW_CHARS}), start_time)"
-        " AS opening FROM traces WHERE session_id IN $ids GROUP BY ALL) USING (project, session_id)"
-        " WHERE session_id IN $ids ORDER BY start_time DESC, session_id DESC",
-        ids,
+        "FROM sessions JOIN (SELECT project, session_id,"
+        " arg_min({'trace_id': trace_id, 'seq': seq}, start_time) AS first"
+        f" FROM traces WHERE {which} GROUP BY ALL) USING (project, session_id)"
+        f" WHERE {which} ORDER BY start_time DESC, session_id DESC",
+        {"ids": [row["session_id"] for row in found]},
     )
     wanted = {(row["project"], row["session_id"]) for row in found}
     shown = [row for row in sessions if (row["project"], row["session_id"]) in wanted]
+    firsts = records.widened(visit, [row["first"] for row in shown])
+    openings = {trace["trace_id"]: trace["input"] for trace in firsts}
+    for row in shown:
+        row["opening"] = openings.get(row["first"]["trace_id"])
     return visit.page("sessions.html", sessions=shown, older=older)
 
 

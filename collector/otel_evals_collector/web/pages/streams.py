@@ -1,6 +1,6 @@
 """The list of streams, and one stream with what its guard did."""
 
-from itertools import cycle, pairwise
+from itertools import cycle, groupby, pairwise
 
 from starlette.responses import Response
 
@@ -30,11 +30,12 @@ def listing(visit: Visit) -> Response:
         "streams",
         "span_id",
         "trace_id, name, duration_ms, token_count, ttft_ms, policy, stopped, would_have_stopped,"
-        " stop_reason",
+        " stop_reason, released_chars",
     )
     openings = _openings(visit, streams) if streams else {}
     for stream in streams:
-        stream["opening"] = openings.get((stream["trace_id"], stream["span_id"]))
+        text = openings.get((stream["trace_id"], stream["span_id"])) or ""
+        stream["opening"] = text[: stream["released_chars"]]
     return visit.page("streams.html", streams=streams, older=older, outcomes=OUTCOMES)
 
 
@@ -52,6 +53,7 @@ def one(visit: Visit) -> Response:
     return visit.page(
         "stream.html",
         stream=stream,
+        stretches=_stretches(chunks),
         chart=Chart("lines", series, display.number, reach=1),
         scores=visit.rows(
             f"FROM scores WHERE {_THIS} AND source = 'stream' ORDER BY name LIMIT 200", which
@@ -81,6 +83,12 @@ def of_span(visit: Visit, trace_id: str, span_id: str) -> Row | None:
     made, released = stream["char_count"], stream["released_chars"]
     stream["held_chars"] = None if made is None or released is None else max(0, made - released)
     return stream
+
+
+def _stretches(chunks: list[Row]) -> list[list[Row]]:
+    """A guarded chunk may be a single token, so neighbours with the same scores share a row."""
+    runs = groupby(chunks, lambda c: (c["scores"] or c["chunk_index"], c["stop_reason"]))
+    return [list(run) for _, run in runs]
 
 
 def _openings(visit: Visit, streams: list[Row]) -> dict[tuple[str, str], str]:

@@ -52,7 +52,7 @@ def one(visit: Visit) -> Response:
     return visit.page(
         "trace.html",
         **_detail(visit, trace, chosen),
-        summed_up=[score for row in records.widened(visit, [trace], 0) for score in row["scores"]],
+        summed_up=records.summed_scores(visit, [trace["trace_id"]])[trace["trace_id"]],
         spans=waterfall.drawn(
             spans[first:after], min(span["start_us"] for span in spans), trace["duration_ms"]
         ),
@@ -84,7 +84,7 @@ def span_json(visit: Visit) -> Response:
 
 
 def _span(visit: Visit, trace: Row, span_id: str) -> Row:
-    found = records.spans(visit, trace, "* EXCLUDE (seq)", span_id)
+    found = records.spans(visit, trace, "*", span_id)
     if not found:
         raise NotFound(f"This trace has no span {span_id}.")
     return found[0] | {name: display.from_json(found[0][name]) for name in (*_JSON_COLUMNS, "otlp")}
@@ -99,5 +99,8 @@ def _detail(visit: Visit, trace: Row, span_id: str) -> dict[str, Any]:
         " ORDER BY passed, name, created_at LIMIT 200",
         {"trace": trace["trace_id"], "span": span["span_id"], "speaks": speaks},
     )
-    stream = streams.of_span(visit, trace["trace_id"], span["span_id"])
+    is_stream = visit.rows(
+        f"SELECT 1 FROM stored.spans WHERE seq = {span['seq']} AND token_count IS NOT NULL"
+    )
+    stream = streams.of_span(visit, trace["trace_id"], span["span_id"]) if is_stream else None
     return {"trace": trace, "span": span, "scores": scores, "stream": stream}

@@ -104,7 +104,7 @@ search.addEventListener("keydown", (event) => {
 
 on("submit", "form[data-add]", async (form, event) => {
   event.preventDefault();
-  const dataset = new FormData(form, event.submitter).get("dataset");
+  const dataset = new FormData(form, event.submitter).get("into");
   const added = await post("/datasets/additions", { dataset, trace_id: form.dataset.add });
   if (added) location.reload();
 });
