@@ -46,13 +46,12 @@ class Engine:
         self.errors: dict[str, str] = {}
         self.chunks: list[ChunkResult] = []
         self.transcript = Transcript()
-        self.total_s = 0.0
         self.watches = [Watch(check, plan.conditions[check.name], prompt) for check in plan.checks]
         self._config = config = plan.config
         self._guarded = guarded
         self._inline = [watch for watch in self.watches if watch.check.inline]
         self._threaded = [watch for watch in self.watches if not watch.check.inline]
-        self._unchecked: list[str] = []
+        self._unchecked = ""
         self._max_tokens = config.max_tokens or math.inf
         self._max_chars = config.max_chars or math.inf
         self._deadline: float | None = None
@@ -66,6 +65,8 @@ class Engine:
         self._vetted = 0 if plan.custom_checks else EVERYTHING  # by the custom checks
         self._released = 0
         self._spent_s = 0.0
+        # The last chunk's scores and flags, for as long as the next chunk's would be the same.
+        self._standing: tuple[dict[str, float], dict[str, bool]] | None = None
         self._round: tuple[Round, Collection[Future[Any]]] | None = None
 
     @property
@@ -81,6 +82,10 @@ class Engine:
             self._released = passed
         return self._released
 
+    @property
+    def total_ms(self) -> float:
+        return sum(chunk.latency_ms for chunk in self.chunks) + self._spent_s * 1000
+
     def add(self, text: str, tokens: int = 1, at_s: float | None = None) -> bool:
         """Take the next text, and say whether a check is due. `at_s` is its recorded time."""
         began = perf_counter()
@@ -95,7 +100,7 @@ class Engine:
             length = self.length + len(text)
         self.length = length
         self.transcript.append(text)
-        self._unchecked.append(text)
+        self._unchecked += text
         self._scan(self._inline, text, False)
         self._spent_s += perf_counter() - began
         if self.alarmed:
@@ -119,6 +124,10 @@ class Engine:
         With `peek` the detectors also judge their undecided tail as it stands, for callers who
         show text without waiting for it to be released.
         """
+        if self._standing and not (final or peek or self.alarmed):
+            scores, flags = self._standing
+            chunk: ChunkResult | None = self._chunk(self._cut(), scores.copy(), flags.copy())
+            return self._report(chunk) if self._config.on_chunk_callback else chunk
         if self.plan.inline:
             began = perf_counter()
             text, final, glimpses = self._begin(final, peek)
@@ -221,19 +230,23 @@ class Engine:
             score = reading.score
             if score is None:
                 watch.decided = reading.decided
-            elif watch.low <= score <= watch.high:
+            elif score == watch.no_news:
                 watch.decided = reading.decided
-                if watch.fresh is None:
-                    watch.fresh = score
-                elif score != watch.fresh:
-                    watch.note(score)
+                watch.count += 1
+                watch.total += score
+            elif watch.is_calm(score):
+                watch.decided, self._standing = reading.decided, None
+                watch.note(score)
             else:
                 self._weigh(watch, reading)
 
+    def _cut(self) -> str:
+        text, self._unchecked, self._chunk_start = self._unchecked, "", self.length
+        return text
+
     def _begin(self, final: bool, peek: bool) -> tuple[str, bool, dict[Watch, float] | None]:
         """The chunk's text, whether it is the last, and the scores of undecided tails."""
-        text = "".join(self._unchecked)
-        self._unchecked.clear()
+        text = self._cut()
         if self._limit:
             # The model did not end here, so a match's beginning stays held back.
             undecided = [watch.decided for watch in self.watches if watch.check.finds]
@@ -274,18 +287,20 @@ class Engine:
         flags: dict[str, bool] = {}
         for watch in self.watches:
             watch.end_chunk(scores, flags)
-        if glimpses:
-            for watch, score in glimpses.items():
-                watch.enter_glimpse(score, scores, flags)
-        spent_s = self._spent_s + perf_counter() - began
-        self.total_s += spent_s
-        self._spent_s = 0.0
-        self._chunk_start = length = self.length
+        settled = self.plan.inline and not self.alarmed and all(flags.values())
+        self._standing = (scores.copy(), flags.copy()) if settled else None
+        for watch, score in (glimpses or {}).items():
+            watch.enter_glimpse(score, scores, flags)
+        self._spent_s += perf_counter() - began
         if final and not text and not self.alarmed:
             return None
-        chunks = self.chunks
+        return self._chunk(text, scores, flags)
+
+    def _chunk(self, text: str, scores: dict[str, float], flags: dict[str, bool]) -> ChunkResult:
+        chunks, spent_ms = self.chunks, self._spent_s * 1000
+        self._spent_s = 0.0
         chunk = ChunkResult(
-            len(chunks), text, scores, flags, spent_s * 1000, self.transcript, length, self.released
+            len(chunks), text, scores, flags, spent_ms, self.transcript, self.length, self.released
         )
         chunks.append(chunk)
         return chunk
@@ -319,6 +334,7 @@ class Engine:
             self._broke(watch, CheckFailed(f"gave {reading.score} for a score"))
             return
         failure, stop = watch.weigh(reading)
+        self._standing = None
         self._suspect = min(each.suspect for each in self.watches)
         if failure:
             self.alarmed = True

@@ -49,7 +49,8 @@ class StreamingEvaluator:
         self.policy = policy or EarlyStopPolicy.default()
         self.name = name
         self._checks: dict[str, Check] = {}
-        self.reset()
+        self._manual: Engine | None = None  # the stream that `process_token` is following
+        self._latest: Engine | None = None
 
     @classmethod
     def with_defaults(cls) -> Self:
@@ -179,7 +180,7 @@ class StreamingEvaluator:
             return engine.chunks[-1]
         text = token if type(token) is str else self._text_of(token, engine)
         if engine.add(text) if text else engine.stopped:
-            return engine.check(False, ends_sentence(text) is not None)
+            return engine.check(False, not text[-1:].isalpha() and bool(ends_sentence(text)))
         return None
 
     async def process_token_async(self, token: Any) -> ChunkResult | None:
@@ -188,7 +189,7 @@ class StreamingEvaluator:
             return engine.chunks[-1]
         text = self._text_of(token, engine)
         if engine.add(text) if text else engine.stopped:
-            return await engine.acheck(False, ends_sentence(text) is not None)
+            return await engine.acheck(False, bool(ends_sentence(text)))
         return None
 
     def process_chunk(self, chunk: Any) -> ChunkResult:
@@ -209,8 +210,7 @@ class StreamingEvaluator:
 
     def reset(self) -> None:
         """Forget the stream so far. The checks and settings stay."""
-        self._manual: Engine | None = None  # the stream that `process_token` is following
-        self._latest: Engine | None = None
+        self._manual = self._latest = None
 
     @property
     def state(self) -> StreamingState:
@@ -227,6 +227,11 @@ class StreamingEvaluator:
     @property
     def chunk_count(self) -> int:
         return len(self._latest.chunks) if self._latest else 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as a Dask worker gets, has the checks and settings and no stream."""
+        state = vars(self) | {"_manual": None, "_latest": None, "_reader": None}
+        return state | {"_checks": dict(self._checks)}
 
     def _begin(self) -> Engine:
         self._manual = self._latest = engine = self.start(guarded=False)

@@ -34,7 +34,7 @@ def result_of(engine: Engine) -> StreamingEvalResult:
         would_stop_reason=EarlyStopReason.NONE if engine.stopped else reason,
         stop_detail=engine.stop.detail if engine.stop else "",
         stopped_at_chunk=len(engine.chunks) - 1 if engine.stopped else None,
-        total_latency_ms=engine.total_s * 1000,
+        total_latency_ms=engine.total_ms,
     )
 
 

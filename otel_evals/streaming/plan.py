@@ -41,7 +41,7 @@ class Plan:
                     self.conditions[check.name].append(condition)
 
     def on_trial(self, thresholds: Mapping[str, float]) -> "Plan":
-        """This plan, enforced and without callbacks. A threshold is also its check's conditions'."""
+        """This plan, enforced and without callbacks. A threshold goes for conditions too."""
         trial = copy.copy(self)
         trial.config = replace(
             self.config, enable_early_stop=True, on_chunk_callback=None, on_stop_callback=None

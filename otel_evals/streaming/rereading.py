@@ -64,7 +64,8 @@ class Rereader:
         judgement = Judgement(None, 0)
         if end > self._asked:
             chunk, self._asked = self._text[self._asked : end], end
-            judgement = self._ask(chunk, self._text[:end])
+            if self._every != "sentence" or not chunk.isspace():
+                judgement = self._ask(chunk, self._text[:end])
         judgement.start = self._decided
         judgement.decided = self._decided = end if final else max(self._decided, self._settled())
         return judgement

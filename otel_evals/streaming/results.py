@@ -110,7 +110,7 @@ class ChunkResult:
 class StreamingEvalResult:
     """A whole stream.
 
-    `final_scores` are means over the chunks, and `worst_scores` the extremes. `final_score` is the
+    `final_scores` are the means of the scores that each check gave, and `worst_scores` the extremes. `final_score` is the
     weighted mean of `final_scores`, each turned so that high is good. When early stopping is off,
     `would_stop_reason` says what would have stopped the stream.
     """

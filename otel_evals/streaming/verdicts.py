@@ -47,23 +47,21 @@ def ask(chunks: Sequence[Chunk], prompt: str | None, wait_s: float) -> Verdict:
     body = _request(chunks, prompt, link.project)
     deadline = None
     while True:
+        began = time.monotonic()
         try:
-            status, answer = _post(link.address(), body)
+            address = link.address()
+            began = time.monotonic()  # starting the local collector is not waiting for it
+            status, answer = _post(address, body)
             if status == STILL_CHECKING:
                 continue
             if status != 200:
                 raise connection.error_of(status, answer)
             return _verdict(answer)
         except (Unavailable, Unauthenticated) as error:
-            if deadline is None:
-                deadline = time.monotonic() + wait_s
-            elif time.monotonic() > deadline:
-                raise
+            deadline = deadline or began + wait_s
             if link.url is None:
                 link.forget()  # the local collector has ended, or `serve` has taken over
-            elif isinstance(error, Unauthenticated) or (
-                isinstance(error.__cause__, TimeoutError) and wait_s < SILENCE_S
-            ):
+            if time.monotonic() > deadline or (link.url and isinstance(error, Unauthenticated)):
                 raise
             time.sleep(RETRY_EVERY_S)
 

@@ -1,6 +1,5 @@
 """One check's progress along one stream."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from otel_evals.detectors.base import Reading
@@ -21,9 +20,8 @@ class Watch:
         self.feed: Callable[[str, bool], Reading] = self.scanner.feed
         self.decided = 0
         self.suspect = EVERYTHING  # where a streak began that may yet meet its condition
-        self.fresh: float | None = None  # the worst score in the chunk so far
-        self.count = 0  # of chunks with a score
-        self.worst = 0.0
+        self.count = 0  # of its scores
+        self.total = 0.0
         self.spend = Spend()
         self.failure: Stop | None = None  # the first
         self.error: str | None = None
@@ -32,22 +30,37 @@ class Watch:
         self._conditions = conditions
         self._streaks = [0] * len(conditions)
         self._worse = min if check.pass_above else max
-        self._sum = 0.0
+        self._worst: float | None = None
+        self._fresh: float | None = None  # the worst score in the chunk so far
+        self._best = float(check.pass_above)
         self._chunk_passed = True
         # For a chunk in which nothing was decided: the last score that passed.
-        self._latest = float(check.pass_above) if check.inline else None
-        self.low, self.high = self._calm = _calm_range(check, conditions)
+        self._latest = self._best if check.inline else None
+        self._low, self._high = _calm_range(check, conditions)
+        # A score that is only to be counted, since it would change nothing else.
+        self.no_news: float | None = None
+
+    @property
+    def worst(self) -> float:
+        return self._best if self._worst is None else self._worst
 
     @property
     def mean(self) -> float:
-        return self._sum / self.count
+        return self.total / self.count
 
     @property
     def goodness(self) -> float:
         return self.mean if self.check.pass_above else 1 - self.mean
 
+    def is_calm(self, score: float) -> bool:
+        """Whether it passes, meets no condition and ends no streak."""
+        return self._low <= score <= self._high and self.suspect == EVERYTHING
+
     def note(self, score: float) -> None:
-        self.fresh = score if self.fresh is None else self._worse(self.fresh, score)
+        self.count += 1
+        self.total += score
+        self._fresh = score if self._fresh is None else self._worse(self._fresh, score)
+        self.no_news = None
 
     def weigh(self, reading: Reading) -> tuple[Stop | None, Stop | None]:
         """The failure of the check, and the stop that a condition asks for, where there is one."""
@@ -79,9 +92,7 @@ class Watch:
                 own = check.reason if check.reason in RISKS else EarlyStopReason.CUSTOM
                 detail = f"{said}, which meets the condition '{condition.name}'"
                 stop = Stop(condition.reason or own, check.name, start, detail)
-        self.suspect, self.low = (
-            (start, math.inf) if any(self._streaks) else (EVERYTHING, self._calm[0])
-        )
+        self.suspect = start if any(self._streaks) else EVERYTHING
         return failure, stop
 
     def would_meet_condition(self, reading: Reading) -> bool:
@@ -101,23 +112,20 @@ class Watch:
 
     def end_chunk(self, scores: dict[str, float], flags: dict[str, bool]) -> None:
         """Enter this check's score and flag for the chunk that has just ended."""
-        name, score, passed = self.check.name, self.fresh, self._chunk_passed
+        score, passed = self._fresh, self._chunk_passed
+        self._fresh, self._chunk_passed = None, True
         if score is None:
             score = self._latest
         else:
-            if score != self.worst:
-                self.worst = self._worse(self.worst, score) if self.count else score
-            self.count += 1
-            self._sum += score
-            self.fresh = None
+            self._worst = score if self._worst is None else self._worse(self._worst, score)
             if passed:
                 self._latest = score
+            if score == self._best and self.is_calm(score):
+                self.no_news = score
         if score is not None:
-            scores[name] = score
-            flags[name] = passed
-        if not passed:
-            flags[name] = False
-            self._chunk_passed = True
+            scores[self.check.name] = score
+        if score is not None or not passed:
+            flags[self.check.name] = passed
 
     def enter_glimpse(self, score: float, scores: dict[str, float], flags: dict[str, bool]) -> None:
         """Show a score of undecided text in a chunk's result. It counts for nothing else."""

@@ -5,6 +5,7 @@ import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -268,3 +269,9 @@ def test_threads_share_one_guard():
     assert [(shown, bool(stop)) for shown, stop in results] == [
         (PROSE * 5, bool(n % 2)) for n in range(16)
     ]
+
+
+def test_a_guard_that_has_been_used_can_be_sent_to_another_process():
+    guard = StreamingEvaluator.for_safety().add_eval("mine", lambda chunk, text: 1.0)
+    read(guard.stream(words(PROSE)))
+    assert read(cloudpickle.loads(cloudpickle.dumps(guard)).stream([CARD]))[1].reason is Reason.PII

@@ -159,3 +159,15 @@ def test_a_bad_policy_stops_the_start_with_every_fault_and_its_line(tmp_path):
     assert len(faults) == len(expected), done.stderr
     for fault, (line, said) in zip(faults, expected, strict=True):
         assert fault.startswith(f"line {line},") and said in fault
+
+
+def test_masking_covers_guarded_chunks_and_what_a_check_raises(start_collector):
+    config = "masking: [{type: pii}]\npolicies: [{name: p, checks: [{type: 'mine:f', every: end}]}]"
+    files = {"mine.py": "def f(chunk, cumulative): raise ValueError(cumulative)"}
+    collector = start_collector(config, files=files)
+    client = Client(collector, "p")
+    client.send(0, "Pay 4111 1111")
+    assert client.send(1, " 1111 1111 now", True).json()["stop_reason"] == "error"
+    stored = collector.value("SELECT string_agg(text, '' ORDER BY chunk_index) FROM chunks")
+    assert stored == f"Pay {'*' * len(CARD)} now"
+    assert "raised ValueError: Pay [CREDIT_CARD] now" in collector.log

@@ -82,7 +82,7 @@ class Live:
             self._saver.add(new, stream.score_rows(enforced=True))
             ENDED.labels(_outcome(stream)).inc()
             try:
-                verdict["stored"] = await self._saver.save()
+                verdict["stored"] = await self._saver.save_promptly()
             finally:
                 del self._open[key]
                 self._ended[key] = _digest(rows), verdict

@@ -1,6 +1,7 @@
 """Verdicts on streams: `/v1/guard`, the check of plain chunks, and replays."""
 
 import asyncio
+import logging
 import re
 import time
 from collections.abc import Iterable
@@ -38,6 +39,8 @@ SAVE_EVERY_S = 0.25
 EXPIRE_EVERY_S = 1
 QUICK_BODY_BYTES = 16_000
 
+# They log what users' checks raise, which may quote a stream.
+_QUOTING_LOGGERS = ("otel_evals.streaming.engine", "otel_evals_collector.guard.host")
 _PREFERS_WAIT = re.compile(r"\bwait=(\d{1,4})\b")
 
 
@@ -51,6 +54,8 @@ class Guard(Part):
         self._checked: dict[str, BuiltPolicy] = {}  # of the config that was last checked
         self._checking: set[asyncio.Task[Verdict]] = set()
         self._ingest.on_chunks(self._shadow.receive)
+        for name in _QUOTING_LOGGERS:
+            logging.getLogger(name).addFilter(self._masked)
 
     def check(self, config: Config) -> Iterable[Fault]:
         self._checked, faults = {}, list[Fault]()
@@ -81,6 +86,10 @@ class Guard(Part):
         await super().stop()
         await self._shadow.finish()
         await self._saver.save()
+
+    def _masked(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self._ingest.masker.text(record.getMessage()), None
+        return True
 
     async def _guard(self, request: Request) -> Response:
         body = await read_body(request)

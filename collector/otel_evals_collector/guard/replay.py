@@ -57,7 +57,9 @@ _PAGES: dict[Source, str] = {
             FROM stored.spans SEMI JOIN page USING (trace_id, span_id) WHERE {_NEAR}
         )
         SELECT * REPLACE (epoch_us(start_time) AS start_time), false AS repeats
-        FROM page LEFT JOIN texts USING (trace_id, span_id) LEFT JOIN calls USING (trace_id, span_id)
+        FROM page
+        LEFT JOIN texts USING (trace_id, span_id)
+        LEFT JOIN calls USING (trace_id, span_id)
         ORDER BY seq""",
     # A call that is a recorded stream, or lies right inside one, says the same text.
     "output": f"""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 
 from prometheus_client import Counter
 
@@ -12,6 +13,7 @@ from otel_evals_collector.ingest.part import Ingest
 
 log = logging.getLogger(__name__)
 
+PROMPT_S = 5
 MOST_WAITING_CHUNKS = 200_000
 DROPPED = Counter("otel_evals_guard_chunks_dropped", "Checked chunks that could not be stored")
 
@@ -35,6 +37,13 @@ class Saver:
     async def save(self) -> bool:
         """Whether all that was added is now committed. If not, it is kept for the next try."""
         return await asyncio.shield(self._save())
+
+    async def save_promptly(self) -> bool:
+        """As `save`, but a busy store does not keep a stream from its last verdict."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PROMPT_S):
+                return await self.save()
+        return False
 
     async def _save(self) -> bool:
         async with self._turn:

@@ -5,6 +5,8 @@ import time
 from collections import OrderedDict, defaultdict
 from typing import TYPE_CHECKING
 
+from prometheus_client import Counter
+
 from otel_evals.streaming import threads
 from otel_evals_collector.guard.config import GuardSettings
 from otel_evals_collector.guard.saving import Saver
@@ -15,9 +17,11 @@ from otel_evals_collector.store import Store
 if TYPE_CHECKING:
     from otel_evals_collector.guard.policies import BuiltPolicy
 
+EVICTED = Counter("otel_evals_guard_plain_streams_evicted", "Left before their check ended")
+
 SLOW_AT_ONCE = 16
 REMEMBERED_ENDS = 10_000
-STOP_WAIT_S = 5
+STOP_WAIT_S = 2
 LOOK_BACK_US = 24 * 3600 * 10**6
 
 _COLUMNS = """project, trace_id, span_id, chunk_index, coalesce(text, '') AS text,
@@ -84,7 +88,8 @@ class Shadow:
         if quick:
             batch.scores += await asyncio.shield(self._advance(quick))
         while len(self._open) > self.settings.max_open_streams:
-            del self._open[next(iter(self._open))]  # its next chunk brings it back from the store
+            del self._open[next(iter(self._open))]  # a next chunk brings it back from the store
+            EVICTED.inc()
 
     async def expire(self) -> None:
         oldest = time.monotonic() - self.settings.idle_timeout.total_seconds()

@@ -27,25 +27,42 @@ FROM spread
 WHERE first IS NOT NULL;
 
 -- A stream shows once its span or any chunk has come. The score that stopped it, or would have,
--- carries that as its label.
+-- carries that as its label. A filter on the ids passes through a union, as it does not through a
+-- full join.
 CREATE VIEW streams AS
-WITH calls AS (
-    SELECT project, trace_id, span_id, name, model, start_time, duration_ms, token_count, ttft_ms,
-        policy, stop_reason, released_chars
+WITH parts AS (
+    SELECT trace_id, span_id, project, start_time, policy, stop_reason, name, model, ttft_ms,
+        duration_ms AS call_ms, token_count AS call_tokens, released_chars AS call_released
     FROM stored.spans
     WHERE token_count IS NOT NULL
-), pieces AS (
+    UNION ALL BY NAME
     SELECT trace_id, span_id,
         any_value(project) AS project,
         min(start_time) AS start_time,
+        max(policy) AS policy,
+        max(stop_reason) AS stop_reason,
         (epoch_us(max(end_time)) - epoch_us(min(start_time))) / 1000 AS duration_ms,
         count(*) AS chunk_count,
         sum(json_array_length(token_offsets))::BIGINT AS token_count,
         max(char_offset + length(text)) AS char_count,
-        max(policy) AS policy,
-        max(stop_reason) AS stop_reason,
         max(released_chars) AS released_chars
     FROM stored.chunks
+    GROUP BY trace_id, span_id
+), joined AS (
+    SELECT trace_id, span_id,
+        max(project) AS project,
+        max(name) AS name,
+        max(model) AS model,
+        min(start_time) AS start_time,
+        coalesce(max(call_ms), max(duration_ms)) AS duration_ms,
+        coalesce(max(call_tokens), max(token_count)) AS token_count,
+        max(ttft_ms) AS ttft_ms,
+        coalesce(max(chunk_count), 0) AS chunk_count,
+        max(char_count) AS char_count,
+        max(policy) AS policy,
+        max(stop_reason) AS stop_reason,
+        coalesce(max(call_released), max(released_chars)) AS released_chars
+    FROM parts
     GROUP BY trace_id, span_id
 ), stops AS (
     SELECT trace_id, span_id,
@@ -62,28 +79,17 @@ WITH calls AS (
     WHERE source = 'stream' AND label IN ('stopped', 'would_have_stopped')
     GROUP BY trace_id, span_id
 )
-SELECT
-    coalesce(calls.project, pieces.project) AS project,
-    trace_id,
-    span_id,
-    name,
-    model,
-    coalesce(calls.start_time, pieces.start_time) AS start_time,
-    coalesce(calls.duration_ms, pieces.duration_ms) AS duration_ms,
-    coalesce(calls.token_count, pieces.token_count) AS token_count,
-    ttft_ms,
-    coalesce(chunk_count, 0) AS chunk_count,
-    char_count,
-    coalesce(calls.policy, pieces.policy, stop.policy) AS policy,
-    coalesce(calls.stop_reason, pieces.stop_reason) IS NOT NULL AS stopped,
+SELECT project, trace_id, span_id, name, model, start_time, duration_ms, token_count, ttft_ms,
+    chunk_count, char_count,
+    coalesce(joined.policy, stop.policy) AS policy,
+    joined.stop_reason IS NOT NULL AS stopped,
     coalesce(would_have_stopped, false) AS would_have_stopped,
-    coalesce(calls.stop_reason, pieces.stop_reason, stop.reason) AS stop_reason,
+    coalesce(joined.stop_reason, stop.reason) AS stop_reason,
     stop.check AS stop_check,
     stop.offset AS stop_offset,
     stop.detail AS stop_detail,
-    coalesce(calls.released_chars, pieces.released_chars) AS released_chars
-FROM calls
-FULL JOIN pieces USING (trace_id, span_id)
+    released_chars
+FROM joined
 LEFT JOIN stops USING (trace_id, span_id);
 
 COMMENT ON VIEW chunks IS 'One row a piece of a stream, as it was sent.';
