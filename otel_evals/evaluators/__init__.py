@@ -14,10 +14,35 @@ if TYPE_CHECKING:
     from otel_evals.evaluators.comparison import ExactMatch as ExactMatch
     from otel_evals.evaluators.comparison import FuzzyMatch as FuzzyMatch
     from otel_evals.evaluators.comparison import TokenF1 as TokenF1
+    from otel_evals.evaluators.custom_judge import CustomJudge as CustomJudge
+    from otel_evals.evaluators.custom_judge import InputFieldSpec as InputFieldSpec
+    from otel_evals.evaluators.custom_judge import Message as Message
+    from otel_evals.evaluators.custom_judge import OutputFieldTransform as OutputFieldTransform
     from otel_evals.evaluators.functions import EvalFn as EvalFn
     from otel_evals.evaluators.functions import as_evaluator as as_evaluator
+    from otel_evals.evaluators.judges import AnswerRelevance as AnswerRelevance
+    from otel_evals.evaluators.judges import (
+        ChatbotResponseIsAcceptable as ChatbotResponseIsAcceptable,
+    )
+    from otel_evals.evaluators.judges import Coherence as Coherence
+    from otel_evals.evaluators.judges import Conciseness as Conciseness
+    from otel_evals.evaluators.judges import ContextRelevance as ContextRelevance
+    from otel_evals.evaluators.judges import Correctness as Correctness
+    from otel_evals.evaluators.judges import FTLPromptSafety as FTLPromptSafety
+    from otel_evals.evaluators.judges import PromptSafety as PromptSafety
+    from otel_evals.evaluators.judges import RAGFaithfulness as RAGFaithfulness
+    from otel_evals.evaluators.judges import (
+        SentimentClassificationIsAccurate as SentimentClassificationIsAccurate,
+    )
+    from otel_evals.evaluators.judges import (
+        chatbot_response_is_acceptable as chatbot_response_is_acceptable,
+    )
+    from otel_evals.evaluators.judges import (
+        sentiment_classification_is_accurate as sentiment_classification_is_accurate,
+    )
     from otel_evals.evaluators.models import NamedEntities as NamedEntities
     from otel_evals.evaluators.models import NLIFaithfulness as NLIFaithfulness
+    from otel_evals.evaluators.models import ResponseFaithfulness as ResponseFaithfulness
     from otel_evals.evaluators.models import SemanticSimilarity as SemanticSimilarity
     from otel_evals.evaluators.models import TextClassifier as TextClassifier
     from otel_evals.evaluators.models import TopicClassification as TopicClassification
@@ -50,10 +75,26 @@ __all__, __getattr__, __dir__ = exports(
         "base": ["BaseEvaluator", "Evaluator"],
         "budgets": ["CostBudget", "LatencyBudget", "Length"],
         "comparison": ["Contains", "ExactMatch", "FuzzyMatch", "TokenF1"],
+        "custom_judge": ["CustomJudge", "InputFieldSpec", "Message", "OutputFieldTransform"],
         "functions": ["EvalFn", "as_evaluator"],
+        "judges": [
+            "AnswerRelevance",
+            "ChatbotResponseIsAcceptable",
+            "Coherence",
+            "Conciseness",
+            "ContextRelevance",
+            "Correctness",
+            "FTLPromptSafety",
+            "PromptSafety",
+            "RAGFaithfulness",
+            "SentimentClassificationIsAccurate",
+            "chatbot_response_is_acceptable",
+            "sentiment_classification_is_accurate",
+        ],
         "models": [
             "NLIFaithfulness",
             "NamedEntities",
+            "ResponseFaithfulness",
             "SemanticSimilarity",
             "TextClassifier",
             "TopicClassification",

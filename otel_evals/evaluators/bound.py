@@ -4,6 +4,7 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from otel_evals.evaluators.base import Evaluator
@@ -15,7 +16,7 @@ from otel_evals.evaluators.score import Score, SkipEval
 from otel_evals.evaluators.waiting import each_within
 
 Scores = list[Score]
-_PLAIN = (bool, float, Score)
+_PLAIN = frozenset({bool, float, int, str, list, dict, Score})
 
 
 class Bound:
@@ -34,6 +35,17 @@ class Bound:
 
     def run(self, samples: Sequence[Sample]) -> list[Scores]:
         """Score with a synchronous evaluator, in this thread unless there is a timeout."""
+        if not self.evaluator.is_judge:
+            return self._run(samples)
+        with _judging():
+            return self._run(samples)
+
+    async def arun(self, samples: Sequence[Sample]) -> list[Scores]:
+        """Score with an async evaluator, on this loop, several samples at once."""
+        with _judging() if self.evaluator.is_judge else nullcontext():
+            return await self._arun(samples)
+
+    def _run(self, samples: Sequence[Sample]) -> list[Scores]:
         if self._batch and len(samples) > 1:
             together = functools.partial(self._together, samples)
             [scores] = self._each([together], lambda _: None)
@@ -44,8 +56,7 @@ class Bound:
         calls = [functools.partial(self._one, sample) for sample in samples]
         return self._each(calls, lambda _: self._late())
 
-    async def arun(self, samples: Sequence[Sample]) -> list[Scores]:
-        """Score with an async evaluator, on this loop, several samples at once."""
+    async def _arun(self, samples: Sequence[Sample]) -> list[Scores]:
         if self._batch and len(samples) > 1:
             scores, places, rows = self._bind_all(samples)
             returned = await self._timed(self._batch, self._columns(rows)) if rows else []
@@ -179,6 +190,12 @@ class Bound:
             return method(*[arguments.pop(p.name, p.default) for p in leading], **arguments)
 
         return call
+
+
+def _judging() -> AbstractContextManager[None]:
+    from otel_evals.tracing.scopes import judging
+
+    return judging()
 
 
 def _is_async(method: Any) -> bool:

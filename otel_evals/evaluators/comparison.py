@@ -3,18 +3,20 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import regex
 
 from otel_evals.errors import InvalidInput
 from otel_evals.evaluators.base import CommonOptions, Evaluator
-from otel_evals.evaluators.parameters import Parameter
+from otel_evals.evaluators.parameters import Parameter, Wants
 from otel_evals.evaluators.score import Score
 from otel_evals.evaluators.text import as_text, json_value, same_value
 from otel_evals.options import flag, number, one_of
 
 _LONGEST_FUZZY = 200_000  # edit distance takes time by the product of the two lengths
+_NOTHING_EXPECTED = "There is no expected output to compare with."
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _TOKEN = regex.compile(rf"(?<!\w)-?\d+(?:\.\d+)*(?!\w)|[{_UNSPACED}]|[^\W{_UNSPACED}]+")
 _JOINER = regex.compile(r"['’]|(?<=\d),(?=\d{3}(?!\d))|(?<=\b\p{L})\.(?=\p{L}\b)")
@@ -34,10 +36,24 @@ class ExactMatch(Evaluator):
         self._ignore_case = flag("ignore_case", ignore_case)
         self._strip = flag("strip", strip)
 
+    def parameters(self, mapped: Collection[str]) -> Sequence[Parameter]:
+        wants = Wants.ANYTHING if "output" in mapped or "expected" in mapped else Wants.COMPARED
+        return [replace(parameter, wants=wants) for parameter in super().parameters(mapped)]
+
     def score(self, output: Any, expected: Any) -> Score:
-        if isinstance(output, str) and isinstance(expected, str):
-            return self.result(self._plain(output) == self._plain(expected))
-        return self.result(same_value(json_value(output), json_value(expected), self._plain))
+        if expected is None:
+            raise InvalidInput(_NOTHING_EXPECTED)
+        if isinstance(output, dict) and isinstance(expected, dict):
+            same_keys = output.keys() == expected.keys()
+            return self.result(
+                same_keys and all(self._same(output[k], expected[k]) for k in output)
+            )
+        return self.result(self._same(output, expected))
+
+    def _same(self, first: Any, second: Any) -> bool:
+        if isinstance(first, str) and isinstance(second, str):
+            return self._plain(first) == self._plain(second)
+        return same_value(json_value(first), json_value(second), self._plain)
 
     def _plain(self, text: str) -> str:
         return _comparable(text.strip() if self._strip else text, self._ignore_case)
@@ -130,7 +146,7 @@ def _comparable(text: str, ignore_case: bool) -> str:
 def _references(expected: Any) -> list[str]:
     listed = expected if isinstance(expected, list | tuple | set) else [expected]
     if not listed or any(each is None for each in listed):
-        raise InvalidInput("There is no expected output to compare with.")
+        raise InvalidInput(_NOTHING_EXPECTED)
     return [as_text(each) for each in listed]
 
 

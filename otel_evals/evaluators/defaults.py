@@ -183,6 +183,8 @@ def _returned(sample: Sample, parameter: Parameter) -> Any:
     record = record_of(output)
     if record is None:
         return output
+    if parameter.wants is Wants.COMPARED and (keys := _compared_keys(sample)):
+        return {key: record[key] for key in keys}
     if parameter.name in record:
         return record[parameter.name]
     if parameter.wants in (Wants.RECORD, Wants.WHOLE):
@@ -195,6 +197,12 @@ def _returned(sample: Sample, parameter: Parameter) -> Any:
     if key is not None:
         return record[key]
     return MISSING if parameter.wants is Wants.TEXT else output
+
+
+def _compared_keys(sample: Sample) -> Collection[str]:
+    keys = sample["expected_outputs"].keys() - _SIDE_KEYS
+    returned = record_of(sample.fields.get("output")) or {}
+    return keys if keys <= returned.keys() else ()
 
 
 def _recorded_output(sample: Sample, parameter: Parameter) -> Any:
@@ -232,6 +240,8 @@ def _input(sample: Sample, parameter: Parameter) -> Any:
 
 def _expected(sample: Sample, parameter: Parameter) -> Any:
     expected = sample["expected_outputs"]
+    if parameter.wants is Wants.COMPARED and (keys := _compared_keys(sample)):
+        return {key: expected[key] for key in keys}
     if parameter.name in expected:
         return expected[parameter.name]
     if expected and parameter.wants is Wants.RECORD:

@@ -15,6 +15,7 @@ _NUMBER = re.compile(
     r"(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\.)\.\d+)"
     r"(?:/(?P<under>[1-9]\d*)|(?P<exponent>[eE][-+]?\d{1,4})(?!\d))?"
 )
+_ROUNDING = Decimal("1e-9")  # the share by which floating-point sums may differ
 
 
 class NumericCloseness(Evaluator):
@@ -27,13 +28,13 @@ class NumericCloseness(Evaluator):
         self,
         *,
         abs_tol: float = 0.0,
-        rel_tol: float = 1e-9,
+        rel_tol: float | None = None,
         pick: str = "last",
         **common: Unpack[CommonOptions],
     ) -> None:
         super().__init__(**common)
         self._abs_tol = Decimal(str(number("abs_tol", abs_tol)))
-        self._rel_tol = Decimal(str(number("rel_tol", rel_tol)))
+        self._rel_tol = None if rel_tol is None else Decimal(str(number("rel_tol", rel_tol)))
         self._place = 0 if one_of("pick", pick, ("first", "last")) == "first" else -1
 
     def score(self, output: Any, expected: Any) -> Score:
@@ -42,7 +43,11 @@ class NumericCloseness(Evaluator):
             raise InvalidInput("The expected output holds no number.")
         if said is None:
             return self.result(False, reasoning="The output holds no number.")
-        close = abs(said - wanted) <= max(self._abs_tol, self._rel_tol * abs(wanted))
+        share = self._rel_tol
+        if share is None:
+            whole = said == said.to_integral_value() and wanted == wanted.to_integral_value()
+            share = Decimal(0) if whole else _ROUNDING
+        close = abs(said - wanted) <= max(self._abs_tol, share * abs(wanted))
         return self.result(close, reasoning=f"{said:.15g}, where {wanted:.15g} was expected.")
 
     def _read(self, value: Any, what: str) -> Decimal | None:

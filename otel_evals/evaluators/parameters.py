@@ -13,6 +13,7 @@ class Wants(Enum):
     TEXT = auto()  # annotated `str`
     RECORD = auto()  # annotated `dict`: the whole output, not the answer inside it
     WHOLE = auto()  # the output as it was returned or recorded
+    COMPARED = auto()  # the fields that are expected, if the output has them all
     ANYTHING = auto()
 
 

@@ -23,10 +23,14 @@ class UnreadableResult(ValueError):
 def scores_from(evaluator: Evaluator, returned: Any) -> list[Score]:
     """At least one finished score. Raises UnreadableResult."""
     kind = type(returned)
-    if kind is bool or kind is float:
-        return [evaluator.result(returned)]
     if kind is Score and _is_finished(evaluator, returned):
         return [returned]
+    if kind is bool or kind is float or kind is int:
+        return [evaluator.result(returned)]
+    if kind is str:
+        return [evaluator.result(label=returned)]
+    if kind is list and _are_finished(evaluator, returned):
+        return list(returned)
     drafts = list(_drafts(returned, ""))
     if not drafts:
         return [evaluator.skipped(None, name) for name in evaluator.score_names()]
@@ -40,7 +44,17 @@ def scores_from(evaluator: Evaluator, returned: Any) -> list[Score]:
 
 
 def _is_finished(evaluator: Evaluator, score: Score) -> bool:
-    return score.evaluator_options is evaluator.identity[3]
+    _, title, version, options = evaluator.identity
+    return (
+        score.evaluator_options is options
+        and score.evaluator_version is version
+        and score.evaluator_name is title
+    )
+
+
+def _are_finished(evaluator: Evaluator, items: list[Any]) -> bool:
+    names = {item.name for item in items if type(item) is Score and _is_finished(evaluator, item)}
+    return len(names) == len(items) > 0
 
 
 def _drafts(returned: Any, name: str) -> Iterator[Score]:

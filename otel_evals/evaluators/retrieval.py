@@ -19,7 +19,7 @@ class _Retrieval(Evaluator):
     def parameters(self, mapped: Collection[str]) -> Sequence[Parameter]:
         return [
             Parameter("documents", aliases=("retrieved_documents",)),
-            Parameter("expected_documents", aliases=("relevant_documents", "expected")),
+            Parameter("expected_documents", aliases=("relevant_documents",)),
         ]
 
     def _sides(self, documents: Any, expected: Any) -> tuple[set["_Key"], set["_Key"]]:

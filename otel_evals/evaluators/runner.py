@@ -34,6 +34,8 @@ class Runner:
     ) -> None:
         if timeout_s is not None and not 0 < timeout_s < float("inf"):
             raise InvalidInput(f"An evaluator's timeout must be above 0 seconds, not {timeout_s}.")
+        if isinstance(evaluators, str) or not isinstance(evaluators, Iterable):
+            raise InvalidInput(f"evaluators must be a list. Put {evaluators!r} in brackets.")
         self.evaluators = [as_evaluator(evaluator) for evaluator in evaluators]
         self._owners = check_names(self.evaluators)
         checked = checked_mapping(mapping)

@@ -28,6 +28,8 @@ class ValidJSON(Evaluator):
 
     def score(self, output: Any) -> Score:
         answer = wrapped_answer(output, self._keys)
+        if answer is None:
+            raise InvalidInput("The output is None.")
         text = answer if isinstance(answer, str) else json_text(answer)
         try:
             value = orjson.loads(unfenced(text) if self._allow_fence else text)

@@ -39,7 +39,7 @@ class ExpectedToolCalls(Evaluator):
         self._arguments = one_of("arguments", arguments, ("exact", "subset", "ignore"))
 
     def parameters(self, mapped: Collection[str]) -> Sequence[Parameter]:
-        expected = Parameter("expected_tool_calls", aliases=("expected_tools", "expected"))
+        expected = Parameter("expected_tool_calls", aliases=("expected_tools",))
         return [Parameter("tool_calls"), *([expected] if self._expected is None else [])]
 
     def score(self, tool_calls: Any, expected_tool_calls: Any = None) -> Score:
