@@ -168,6 +168,13 @@ class RuleScanner:
             self._wait_until = self._offset + len(held) + tail // 8
         return self._decide(limit)
 
+    def peek(self) -> Reading:
+        """What the stream's end would give now. The scanner stays as it is."""
+        text, start = self._text, self._decided
+        if self._plain and not self._reporter.waiting and self._plain(text, start):
+            return Reading(0.0 if start < len(text) else None, self._offset + len(text))
+        return copy.copy(self)._decide(len(text))
+
     def _decide(self, limit: int) -> Reading:
         offset, start = self._offset, self._decided
         if limit <= start:

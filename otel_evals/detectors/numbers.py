@@ -26,7 +26,8 @@ _CARD_CUE = re.compile(r"card|\b(?:cc|visa|amex|maestro|debit|credit|pan)\b", re
 _SSN_CUE = re.compile(r"\b(?:ssn|ss#|social|itin|taxpayer)", re.IGNORECASE)
 _PHONE_CUE = re.compile(
     r"""(?:phone|\b(?:tel|tél|tele?f|teléfono|mobile?|móvil|cell|fax|desk|call|dial|ring|sms|texts?
-        |whatsapp|hotline|landline|contact|reach|messages?|answering|(?:my|his|her|their|our)\ number)
+        |whatsapp|hotline|landline|contact|reach|messages?|answering
+        |(?:my|his|her|their|our)\ number)
         (?:s|ed|ing|on)?(?![a-z])|电话|手机|電話)
         (?:[^0-9.!?=]{0,24}\b(?:at|on|to|is|was|me|us|numbers?|no|at\ number))?
         [\s.:：=\#*"'`(是-]{0,6}\Z""",

@@ -21,7 +21,8 @@ _NOT_AN_ADDRESS = re.compile(
     r"""(?:\b(?:version|ver|v|release|build|firmware|revision|rev|section|clause|chapter|paragraph
         |step|patch|driver|sdk|oid|(?:upgrade|update|downgrade)d?\ (?:to|from))s?
         (?:\ number)?(?:\ is|\ was|\ to|\ from)?[\s.:=_*"'`(]{0,6}
-        (?:[0-9.]{3,15},?\ (?:and\ |or\ |to\ )?)?|[=~<>]=\ ?|§\ ?|[a-z]-|(?:chrome|edg|safari)/)\Z""",
+        (?:[0-9.]{3,15},?\ (?:and\ |or\ |to\ )?)?
+        |[=~<>]=\ ?|§\ ?|[a-z]-|(?:chrome|edg|safari)/)\Z""",
     re.IGNORECASE | re.VERBOSE,
 )
 

@@ -3,6 +3,7 @@
 They read the surface of the text. None of them knows whether it is true, relevant or logical.
 """
 
+import copy
 import re
 from collections.abc import Callable
 from typing import ClassVar
@@ -87,6 +88,10 @@ class WindowScanner:
         dropped = max(0, ends[-1] - WINDOW_CHARS)
         self._text, self._measured = held[dropped:], ends[-1] - dropped
         return Reading(score, self._length, start)
+
+    def peek(self) -> Reading:
+        """What the stream's end would give now. The scanner stays as it is."""
+        return copy.copy(self).feed("", final=True)
 
 
 class _WindowDetector:

@@ -86,7 +86,7 @@ class SentenceDetector:
     def score_all(self, texts: Sequence[str]) -> list[float]:
         """The score of each text, from one call of the classifier."""
         groups = [split_sentences(text) for text in texts]
-        risks = iter(_risks(self._classify, [sentence for group in groups for sentence in group]))
+        risks = iter(_risks(self._classify, [piece.strip() for group in groups for piece in group]))
         return [max(islice(risks, len(group)), default=0.0) for group in groups]
 
     def scanner(self) -> "SentenceScanner":
@@ -99,6 +99,8 @@ class SentenceScanner(SentenceCutter):
     def __init__(self, classify: Classify) -> None:
         super().__init__()
         self._classify = classify
+        # The last peek: its sentence, the risk, and the classifier as it was afterwards.
+        self._peeked: tuple[list[str], list[float], Classify] | None = None
 
     def __copy__(self) -> "SentenceScanner":
         twin = object.__new__(SentenceScanner)
@@ -111,12 +113,32 @@ class SentenceScanner(SentenceCutter):
         pieces = self.cut(text, final)
         if not pieces:
             return Reading(None, self.start)
-        risks = _risks(self._classify, [piece for _, piece in pieces])
+        sentences = [piece.strip() for _, piece in pieces]
+        peeked, self._peeked = self._peeked, None
+        if peeked and peeked[0] == sentences:
+            _, risks, self._classify = peeked
+        else:
+            risks = _risks(self._classify, sentences)
         worst = max(risks)
+        if len(risks) == 1:
+            return Reading(worst, self.start, pieces[0][0])
         # The caller's threshold is unknown, so only text that scores next to nothing is called
         # sound ahead of the worst sentence.
         first = next(i for i, risk in enumerate(risks) if risk >= min(worst, 0.1))
         return Reading(worst, self.start, pieces[first][0])
+
+    def peek(self) -> Reading:
+        """What the stream's end would give now. The scanner stays as it is."""
+        end = self._offset + len(self._text)
+        sentence = self._text[self.start - self._offset :].strip()
+        if not sentence:
+            return Reading(None, end)
+        classify = self._classify
+        if hasattr(classify, "__copy__"):  # one that remembers earlier sentences
+            classify = classify.__copy__()
+        risks = _risks(classify, [sentence])
+        self._peeked = [sentence], risks, classify
+        return Reading(risks[0], end, self.start)
 
 
 def _risks(classify: Classify, sentences: list[str]) -> list[float]:

@@ -87,10 +87,10 @@ class Speller:
             if word in self._watched or " " in word:
                 return word
         masked = core.translate(_LEET)
-        if re.fullmatch("[a-z]+[*#]+[a-z*#]*", masked) and len(masked) > 3:
-            if found := re.search(f"^{re.sub('[*#]', '[a-z]', masked)}$", self._lines, re.M):
-                return found[0]
-        return None
+        if len(masked) <= 3 or not re.fullmatch("[a-z]+[*#]+[a-z*#]*", masked):
+            return None
+        found = re.search(f"^{re.sub('[*#]', '[a-z]', masked)}$", self._lines, re.M)
+        return found[0] if found else None
 
     def _join_letters(self, run: re.Match[str]) -> str:
         """Find the watched words in `i d i o t`."""

@@ -105,7 +105,7 @@ class Reader:
 
 
 class Model:
-    """A logistic regression. Its file lists, for each weight, the words or features that have it."""
+    """A logistic regression. Its file lists the words and features that have each weight."""
 
     def __init__(self, words: dict[str, str], features: dict[str, str]) -> None:
         self._words, self._features = (

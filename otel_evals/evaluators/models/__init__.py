@@ -1,4 +1,4 @@
-"""Evaluators and detectors that run a model from a hub or a folder. They need the `models` extra."""
+"""Evaluators and detectors that run a model from a hub or a folder. Extra: `models`."""
 
 from typing import TYPE_CHECKING
 

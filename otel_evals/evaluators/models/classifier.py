@@ -74,7 +74,7 @@ class Classifier:
 def sentence_detector(
     model: ModelName, labels: str | Iterable[str] | None = None
 ) -> SentenceDetector:
-    """A detector whose risk is a classifier's probability of `labels`, by default the harmful ones."""
+    """A detector of a classifier's `labels`, by default the harmful ones."""
     classifier = Classifier(model)
     places = classifier.harmful_places() if labels is None else classifier.places(labels)
     return SentenceDetector(functools.partial(classifier.risks, places))

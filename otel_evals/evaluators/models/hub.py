@@ -112,7 +112,7 @@ class HubModel:
         return pieces
 
     def run(self, rows: Sequence[tuple[str, ...]], read: Callable[[Any, Any], Any]) -> list[Any]:
-        """Run each text, or pair of texts, that fits. `read(inputs, outputs)` gives a batch's results."""
+        """Run texts, or pairs, that fit. `read(inputs, outputs)` gives a batch's results."""
         import torch
 
         distinct = list(dict.fromkeys(rows))
