@@ -44,7 +44,7 @@ FROM scores WHERE status = 'success'
 
 
 class Load:
-    """Two exporters, which send a request again only if it was not acknowledged, and checkpoints."""
+    """Two exporters, which send a request again only if it was not acknowledged."""
 
     def __init__(self, url):
         self.acknowledged = []

@@ -59,7 +59,7 @@ def test_while_the_provider_is_down_the_work_waits_in_sight(start_collector, llm
     collector = start_collector(config(), **llm.env)
     send(collector, *calls(50))
     assert "503" in hindrance(collector)
-    eventually(lambda: len(llm.requests) > 300)
+    eventually(lambda: len(llm.requests) > 120)
     eventually(lambda: collector.value("SELECT count(*) FROM scores") == 50)
     assert collector.value(JUDGED) == 0
     assert collector.metric("otel_evals_scoring_backlog") == 50

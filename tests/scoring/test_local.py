@@ -15,6 +15,8 @@ rules:
 APP = """
 import otel_evals as oe
 
+oe.init()
+
 @oe.observe
 def answer(question):
     return "Three days."

@@ -129,7 +129,7 @@ class _Presence:
         return scores if pc.all(is_there).as_py() else scores.filter(is_there)
 
     def _seqs(self, sql: str) -> pa.Array:
-        return self._con.execute(sql).to_arrow_table()["seq"].combine_chunks()
+        return self._con.sql(sql).to_arrow_table()["seq"].combine_chunks()
 
 
 def _delete_replaced(con: DuckDBPyConnection, step: Step) -> None:

@@ -108,11 +108,11 @@ class Targets:
     def scored(self, chosen: pa.Table, scorer: str, traits: Traits) -> pa.Array:
         """The `seq` of those rows that have sound scores from this very evaluator."""
         with self._cursor() as con:
-            found = con.execute(
+            found = con.sql(
                 f"SELECT target_seq FROM stored.scores WHERE target_seq {between(chosen)}"
                 " AND rule = ? AND scorer = ? GROUP BY target_seq HAVING bool_and(status <>"
                 " 'failed' AND evaluator_version = ? AND evaluator_options::VARCHAR = ?)",
-                [self._rule.name, scorer, traits.version, traits.options],
+                params=[self._rule.name, scorer, traits.version, traits.options],
             ).to_arrow_table()
         return found["target_seq"].combine_chunks()
 
@@ -125,7 +125,7 @@ class Targets:
         size = 0
         with self._cursor() as con, registered(con, "chosen", chosen):
             # In small pieces, since making Python's objects holds up every other thread.
-            for piece in con.execute(self._fetching(chosen, fields)).to_arrow_reader(128):
+            for piece in con.sql(self._fetching(chosen, fields)).to_arrow_reader(128):
                 rows += piece.to_pylist()
                 if (size := size + piece.nbytes) >= BATCH_BYTES:
                     break
