@@ -42,13 +42,15 @@ def csv_rows(path: Path, columns: Columns) -> Iterator[tuple[str, Row]]:
     with opened(path) as file:
         sample = list(islice(file, SAMPLE_LINES))
         header = _find_header(path, sample, columns.named)
-        records = _records(path, chain(sample, file), header.delimiter)
+        records = _records(path, chain(sample, file), header.delimiter, _is_spaced(sample, header))
         yield from table_rows(columns, header.cells, _body(path, records, header), f"{path}, line")
 
 
-def _records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+def _records(
+    path: Path, lines: Iterable[str], delimiter: str, spaced: bool = False
+) -> Iterator[Record]:
     """The rows that are not blank."""
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     line = 1
     try:
         for cells in reader:
@@ -62,6 +64,13 @@ def _records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Recor
             else 'A quote is out of place. Close each quoted cell, and write a quote in it as "".'
         )
         raise InvalidInput(f"{path}, line {line}: {advice}") from error
+
+
+def _is_spaced(sample: list[str], header: _Header) -> bool:
+    """Whether a space follows every delimiter, in the header and in the rows below it alike."""
+    rows = csv.reader(sample[header.line - 1 :], delimiter=header.delimiter)
+    later_cells = [cell for cells in rows for cell in cells[1:] if cell]
+    return len(header.cells) > 1 and all(cell[0] == " " for cell in later_cells)
 
 
 def _body(path: Path, records: Iterator[Record], header: _Header) -> Iterator[Record]:
@@ -148,9 +157,24 @@ def _first_wide_row(records: list[Record]) -> int | None:
     usual = max(widths, key=lambda width: (widths[width], width), default=0)
     for place, (_, cells) in enumerate(records):
         width = _filled_width(cells)
-        if width > 1 and (width >= usual or all(map(_is_name, cells))):
+        is_table = width > 1 and (width >= usual or all(map(_is_name, cells)))
+        if is_table and not any(
+            _is_title(records[place], below) for below in records[place + 1 :][:1]
+        ):
             return place
     return None
+
+
+def _is_title(record: Record, below: Record) -> bool:
+    """A phrase that holds a delimiter, above a row of single words that is wider or set apart."""
+
+    def is_words(cells: list[str]) -> bool:
+        return all(_WORD.fullmatch(cell) for cell in cells if cell.strip())
+
+    (line, cells), (next_line, next_cells) = record, below
+    growth = _filled_width(next_cells) - _filled_width(cells)
+    is_apart = growth == 0 and next_line > line + 1 and cells[1].startswith(" ")
+    return not is_words(cells) and is_words(next_cells) and (growth > 0 or is_apart)
 
 
 def _header(delimiter: str, records: list[Record], place: int) -> _Header:

@@ -6,7 +6,6 @@ import builtins
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID, uuid4
@@ -67,7 +66,7 @@ class Dataset(BaseModel):
             id=str(uuid4()),
             name=name,
             project=connection.current().project,
-            application_id=application_id and str(application_id),
+            application_id=str(application_id) if application_id else None,
             description=description,
             metadata=metadata or {},
             exist_ok=exist_ok,
@@ -274,5 +273,5 @@ class Dataset(BaseModel):
 
 
 def items_of(dataset_id: str, version: int) -> Iterator[DatasetItem]:
-    rows = wire.rows(f"/api/datasets/{dataset_id}/items", version=version)
-    return starmap(DatasetItem, rows)
+    path = f"/api/datasets/{dataset_id}/items"
+    return wire.rows(path, lambda row: DatasetItem(*row), version=version)

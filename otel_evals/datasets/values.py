@@ -1,5 +1,8 @@
 """A dataset's values as JSON. Integers of any size stay exact; NaN becomes null."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -17,6 +20,18 @@ def encoded(value: Any) -> bytes:
 
 def decoded(text: str | bytes) -> Any:
     return from_json(text, cache_strings="keys")
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """For building many values: they hold no cycles, and the search for some would dominate."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _plain(value: Any) -> Any:

@@ -1,14 +1,17 @@
 """How datasets and experiments travel between the library and the collector."""
 
+import json
 import time
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from otel_evals import connection
-from otel_evals.datasets.values import decoded, encoded
+from otel_evals.datasets.values import encoded, without_collection
 from otel_evals.errors import InvalidInput, Unavailable
+
+T = TypeVar("T")
 
 PARTS = ("inputs", "expected_outputs", "metadata", "extras")
 SOURCES = ("source_name", "source_id", "source_trace_id", "source_span_id")
@@ -55,7 +58,7 @@ class NewDataset(NewProject):
     project: str = "default"
     application_id: str | None = None
     description: str | None = None
-    metadata: dict[str, Any] = {}
+    metadata: Mapping[str, Any] = {}
 
 
 class Edit(Message):
@@ -63,7 +66,7 @@ class Edit(Message):
 
     name: Name | None = None
     description: str | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: Mapping[str, Any] | None = None
 
 
 class ItemBatch(Message):
@@ -102,14 +105,16 @@ def write(
             time.sleep(0.5)
 
 
-def rows(path: str, **params: Any) -> Iterator[Any]:
-    """The rows of a paged answer, however many there are."""
+def rows(path: str, build: Callable[[list[Any]], T], **params: Any) -> Iterator[T]:
+    """What `build` makes of each row of a paged answer, however many there are."""
     after: int | None = 0
     while after is not None:
         query = _given(params) | {"after": after}
-        page = decoded(connection.current().request("GET", path, params=query).content)
-        yield from page["rows"]
-        after = page["next"]
+        body = connection.current().request("GET", path, params=query).content
+        with without_collection():
+            page = json.loads(body)  # it keeps integers of any size, and any stored depth
+            built, after = [*map(build, page.pop("rows"))], page["next"]
+        yield from built
 
 
 def _given(params: dict[str, Any]) -> dict[str, str]:

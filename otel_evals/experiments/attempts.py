@@ -33,6 +33,10 @@ class TaskError(Exception):
     """The task returned a `TaskResult` with an error."""
 
 
+class Interrupted(Exception):
+    """A `KeyboardInterrupt` on its way out of an event loop."""
+
+
 class Pace:
     """Spreads calls evenly, so that no second holds more than `per_second` of them."""
 
@@ -41,13 +45,13 @@ class Pace:
         self._lock = threading.Lock()  # guards `_next`
         self._next = 0.0
 
-    def delay_s(self, at_least_s: float = 0.0) -> float:
+    def delay_s(self) -> float:
         """Take the next turn, and say how long it is until then."""
         if not self._gap_s:
-            return at_least_s
+            return 0.0
         with self._lock:
             now = time.monotonic()
-            turn = max(self._next, now + at_least_s)
+            turn = max(self._next, now)
             self._next = turn + self._gap_s
         return turn - now
 
@@ -70,21 +74,23 @@ class Attempts:
             while True:
                 with trial.attempt():
                     trial.take(self._call(job.arguments))
-                if (delay_s := trial.next_delay_s()) is None:
+                if (pause_s := trial.pause_s()) is None:
                     break
-                if self.stopping.wait(delay_s):
+                if self.stopping.wait(pause_s) or self.stopping.wait(self.pace.delay_s()):
                     return None
         return trial.result()
 
     async def arun(self, job: Job) -> ItemResult:
-        await asyncio.sleep(self.pace.delay_s())
+        if delay_s := self.pace.delay_s():
+            await asyncio.sleep(delay_s)
         with _Trial(self, job) as trial:
             while True:
                 with trial.attempt():
                     trial.take(await self._timed(self.callee(job.arguments)))
-                if (delay_s := trial.next_delay_s()) is None:
+                if (pause_s := trial.pause_s()) is None:
                     break
-                await asyncio.sleep(delay_s)
+                await asyncio.sleep(pause_s)
+                await asyncio.sleep(self.pace.delay_s())
         return trial.result()
 
     def _call(self, arguments: Arguments) -> Any:
@@ -118,7 +124,9 @@ class Attempts:
             if limit.expired():
                 raise self._late() from None
             raise
-        except SystemExit as error:  # it would end the loop
+        except KeyboardInterrupt:  # these two would end the loop
+            raise Interrupted from None
+        except SystemExit as error:
             raise RuntimeError(f"SystemExit: {error}") from None
 
     def _late(self) -> TimeoutError:
@@ -143,7 +151,7 @@ class _Trial:
     def __exit__(self, _: object, interrupt: BaseException | None, __: object) -> None:
         self._trace.annotate(input=self._job.item.inputs, output=self._run.output)
         error = interrupt or self._error
-        self._scope.__exit__(error and type(error), error, error and error.__traceback__)
+        self._scope.__exit__(None, error, None)
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -162,7 +170,7 @@ class _Trial:
 
     def take(self, output: Any) -> None:
         if isinstance(output, TaskResult):
-            self._run.metadata = output.metadata
+            self._run.metadata, self._run.dataset_row = output.metadata, output.dataset_row
             if output.error is not None and not self._trace.stopped:
                 raise TaskError(output.error)
             output = output.output
@@ -171,14 +179,12 @@ class _Trial:
             is_its_text = isinstance(output, str) and output.startswith(stop.safe_text)
             self._stopped(stop, stop.safe_text if is_its_text or output is None else output)
 
-    def next_delay_s(self) -> float | None:
+    def pause_s(self) -> float | None:
         """How long to wait before trying again, or None if this attempt was the last."""
         done = self._run.attempts
         if self._error is None or done > self._rules.retries:
             return None
-        return self._rules.pace.delay_s(
-            min(FIRST_PAUSE_S * 2 ** min(done - 1, 10), LONGEST_PAUSE_S)
-        )
+        return float(min(FIRST_PAUSE_S * 2 ** min(done - 1, 10), LONGEST_PAUSE_S))
 
     def result(self) -> ItemResult:
         run = self._run
@@ -200,4 +206,4 @@ def _ends_the_run(error: BaseException) -> bool:
         except RuntimeError:
             return False
         return bool(task and task.cancelling())
-    return isinstance(error, KeyboardInterrupt | GeneratorExit)
+    return isinstance(error, KeyboardInterrupt | Interrupted | GeneratorExit)

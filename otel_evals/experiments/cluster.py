@@ -165,6 +165,6 @@ def _run_batch(pickled: bytes, experiment_id: str, jobs: list[Job]) -> tuple[lis
     tracing.flush()
     for result in results:  # as they are stored, since not every object can travel
         run = result.experiment_item
-        run.output = decoded(output_json(run.output))
+        run.output, run.dataset_row = decoded(output_json(run.output)), None
         run.metadata = run.metadata and decoded(to_json(run.metadata))
     return [(result.experiment_item, result.scores) for result in results], took_s

@@ -214,8 +214,11 @@ def compare(a: Reference, b: Reference) -> Comparison:
 
 def saved_results(experiment_id: str, items: Sequence[DatasetItem]) -> list[ItemResult]:
     by_id = {item.id: item for item in items}
-    rows = wire.rows(f"/api/experiments/{experiment_id}/results")
-    return [ItemResult.received(by_id[row[0]], row) for row in rows if row[0] in by_id]
+
+    def result(row: list[Any]) -> ItemResult | None:
+        return ItemResult.received(by_id[row[0]], row) if row[0] in by_id else None  # else erased
+
+    return [*filter(None, wire.rows(f"/api/experiments/{experiment_id}/results", result))]
 
 
 def _id_of(run: Reference) -> str:

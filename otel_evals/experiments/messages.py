@@ -1,5 +1,6 @@
 """The requests that run an experiment."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import Field
@@ -23,7 +24,7 @@ class NewExperiment(NewProject):
     dataset_id: str
     dataset_version: int | None = None
     description: str | None = None
-    metadata: dict[str, Any] = {}
+    metadata: Mapping[str, Any] = {}
     tags: dict[Name, str] = {}
 
 

@@ -35,7 +35,7 @@ def listed(evaluators: Any) -> list[Any]:
 def described(evaluators: Sequence[Evaluator]) -> list[EvaluatorInfo]:
     return [
         EvaluatorInfo(
-            name=name, version=version, options=decoded(options), scores=one.score_names()
+            name=name, version=version, options=decoded(options), scores=[*one.score_names()]
         )
         for one in evaluators
         for _, name, version, options in [one.identity]

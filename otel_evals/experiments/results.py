@@ -43,6 +43,8 @@ class ExperimentItem:
     attempts: int = 1
     start_us: int = 0
     duration_ms: float = 0.0
+    # The row of the task's `TaskResult`, as its schema read it. It is not stored.
+    dataset_row: dict[str, Any] | None = field(default=None, compare=False, repr=False)
 
     @property
     def id(self) -> str:
@@ -113,12 +115,10 @@ class ItemResult:
     @classmethod
     def received(cls, item: DatasetItem, row: list[Any]) -> "ItemResult":
         """From the values of `messages.RESULT_COLUMNS`, and the list of scores after them."""
-        *keys, status, output, metadata, error, stop_reason, attempts, start, duration, scores = row
-        run = ExperimentItem(
-            *keys,
-            *(ItemStatus(status), output, metadata, *_split(error)),
-            *(stop_reason, attempts, start, duration),
-        )
+        _, repetition, trace_id, span_id, status, output, metadata, error, *rest, scores = row
+        run = ExperimentItem(item.id, repetition, trace_id, span_id, ItemStatus(status), output)
+        run.metadata, (run.error_reason, run.error_message) = metadata, _split(error)
+        run.stop_reason, run.attempts, run.start_us, run.duration_ms = rest
         return cls(item, run, [*map(_score, scores)])
 
 

@@ -66,6 +66,8 @@ class Run:
         self._given, self._quiet, self._runner_id = given, given.get("quiet", False), str(uuid4())
         callee = Callee(task)
         self._task_name, self._plan = callee.name, _plan(callee, evaluators, given)
+        # Now, so that each evaluator takes its version along to a worker that lacks its source.
+        self._evaluators = described(self._plan.evaluators)
         if not isinstance(dataset, Dataset | str):
             raise InvalidInput("`dataset` must be a Dataset, or the name of one.")
         dataset = Dataset.get_by_name(dataset) if isinstance(dataset, str) else dataset.refresh()
@@ -121,7 +123,7 @@ class Run:
         start = messages.Start(
             runner=self._runner_id,
             task=self._task_name,
-            evaluators=described(self._plan.evaluators),
+            evaluators=self._evaluators,
             repetitions=self._given.get("repetitions"),
             git_commit=commit,
             git_dirty=dirty,
@@ -145,7 +147,7 @@ class Run:
     def _alive(self, experiment: Experiment, stop: Future[None]) -> Iterator[None]:
         ended = threading.Event()
 
-        def report(status: str, patience_s: float) -> None:
+        def report(status: Any, patience_s: float) -> None:
             news = messages.Progress(runner=self._runner_id, status=status)
             path = f"/api/experiments/{experiment.id}/progress"
             wire.write("POST", path, news, patience_s=patience_s)

@@ -38,6 +38,8 @@ def samples_of(results: Sequence[ItemResult], may_read_spans: bool) -> list[Samp
             "trace_id": run.trace_id,
         }
         samples.append(ItemSample(_Fields(fields, traces) if traces else fields))
+        if isinstance(run.dataset_row, dict):
+            samples[-1]["task_result"].dataset_row |= run.dataset_row
         if run.metadata is not None:
             samples[-1]["task_result"].metadata = run.metadata
     return samples

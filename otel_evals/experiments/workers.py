@@ -10,7 +10,7 @@ from typing import Any
 
 from otel_evals.evaluators.runner import Runner
 from otel_evals.evaluators.waiting import LOOP
-from otel_evals.experiments.attempts import Attempts, Job, Pace
+from otel_evals.experiments.attempts import Attempts, Interrupted, Job, Pace
 from otel_evals.experiments.plan import Plan
 from otel_evals.experiments.results import ItemResult, ItemStatus
 from otel_evals.experiments.samples import samples_of
@@ -95,6 +95,8 @@ def run_here(
             else:
                 workers = [in_thread(work) for _ in range(count)]
             _wait(workers, stop)
+        except Interrupted:
+            raise KeyboardInterrupt from None
         finally:
             stopping.set()
             for worker in workers:

@@ -61,7 +61,8 @@ class ColumnSchema:
             raise InvalidInput(f"{path!r} must be {self._wanted}, not {value!r:.60}.")
         if not self.nested_schema or not isinstance(value, dict | list):
             return value
-        columns = getattr(self.nested_schema, "columns", self.nested_schema)
+        nested = self.nested_schema
+        columns = nested.columns if isinstance(nested, DatasetSchema) else nested
         if isinstance(value, dict):
             return _read(columns, value, f"{path}.")
         return [_read(columns, one, f"{path}[{place}].") for place, one in enumerate(value)]

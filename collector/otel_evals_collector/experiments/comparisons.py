@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -24,6 +24,7 @@ from otel_evals_collector.experiments.tables import arrow
 from otel_evals_collector.store.rows import registered
 
 MOST_WORSE_ITEMS = 100
+LEAST_LATENCY_MS, LEAST_LATENCY_SHARE = 5.0, 0.2
 
 _ITEMS = f"SELECT item_id, min(trace_id) AS trace_id FROM {RESULTS} GROUP BY item_id"
 # Across versions and datasets an item is known by its content, which a new import keeps and an
@@ -55,26 +56,36 @@ GROUP BY item_id
 """
 
 
-def comparison(con: DuckDBPyConnection, a_id: str, b_id: str) -> Comparison:
+class Compared(NamedTuple):
+    comparison: Comparison
+    pairs: pa.Table  # item_a, item_id, trace_id_a, trace_id_b, place
+    means: dict[str, list[tuple[Any, ...]]]  # by score: the place, and the mean in a and in b
+
+
+def comparison(con: DuckDBPyConnection, a_id: str, b_id: str) -> Compared:
     a, b = summary(con, a_id), summary(con, b_id)
     pairs = _pairs(con, a, b)
     in_a = {score.name for score in a.scores}
     with registered(con, "pairs", pairs):
-
-        def compared(name: str, higher: bool | None, sql: str, *params: str) -> ScoreComparison:
-            return _compared(name, higher, pairs, _means(con, sql, a_id, b_id, params))
-
-        scores = [
-            compared(s.name, (s if s.count else a[s.name]).higher_is_better, _SCORE, s.name)
-            for s in b.scores
-            if s.name in in_a
-        ]
-        latency, cost = compared("latency_ms", False, _LATENCY), compared("cost_usd", False, _COST)
+        means = {
+            s.name: _means(con, _SCORE, a_id, b_id, [s.name]) for s in b.scores if s.name in in_a
+        }
+        latency = _compared("latency_ms", False, pairs, _means(con, _LATENCY, a_id, b_id, []))
+        cost = _compared("cost_usd", False, pairs, _means(con, _COST, a_id, b_id, []))
+    scores = [
+        _compared(name, (b if b[name].count else a)[name].higher_is_better, pairs, rows)
+        for name, rows in means.items()
+    ]
     for score, p_value in zip(scores, holm([s.raw_p_value for s in scores]), strict=True):
         score.p_value = p_value
     for score in (*scores, latency, cost):
         score.verdict = _verdict(score)
-    return Comparison(
+    # A machine's load moves all of a run's times together, which a paired test takes for evidence.
+    if abs(latency.difference or 0) < max(
+        LEAST_LATENCY_MS, LEAST_LATENCY_SHARE * (latency.mean_a or 0)
+    ):
+        latency.verdict = "no clear difference"
+    found = Comparison(
         a=a,
         b=b,
         paired_items=pairs.num_rows,
@@ -83,6 +94,7 @@ def comparison(con: DuckDBPyConnection, a_id: str, b_id: str) -> Comparison:
         cost_usd=cost,
         notes=[*_notes(a, b, pairs.num_rows)],
     )
+    return Compared(found, pairs, means)
 
 
 def _pairs(con: DuckDBPyConnection, a: Summary, b: Summary) -> pa.Table:
@@ -139,8 +151,8 @@ def _compared(
         name=name,
         higher_is_better=higher_is_better,
         count=len(scored),
-        mean_a=math.fsum(before) / len(before) if scored else None,
-        mean_b=math.fsum(after) / len(after) if scored else None,
+        mean_a=math.fsum(a / len(scored) for a in before) if scored else None,
+        mean_b=math.fsum(b / len(scored) for b in after) if scored else None,
         difference=difference.mean,
         low=difference.low,
         high=difference.high,

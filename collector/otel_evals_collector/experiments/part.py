@@ -19,7 +19,7 @@ from otel_evals.experiments import messages
 from otel_evals.experiments.findings import Comparison, Summary
 from otel_evals_collector.collector import Part
 from otel_evals_collector.experiments import catalogue, items, results, runs
-from otel_evals_collector.experiments.comparisons import comparison
+from otel_evals_collector.experiments.comparisons import Compared, comparison
 from otel_evals_collector.experiments.summaries import summary
 from otel_evals_collector.experiments.tables import Record
 from otel_evals_collector.ingest.part import Ingest
@@ -78,6 +78,9 @@ class Experiments(Part):
 
     def compare(self, a: str, b: str) -> Comparison:
         """The run `b` against the baseline `a`, each by its id or name."""
+        return self.compare_items(a, b).comparison
+
+    def compare_items(self, a: str, b: str) -> Compared:
         self.store.settle()
         return self._read(comparison, *(self._read(runs.find, name)["id"] for name in (a, b)))
 

@@ -110,8 +110,9 @@ def page(con: DuckDBPyConnection, experiment_id: str, after: int = 0) -> Record:
     columns = ", ".join(RESULT_COLUMNS).replace("start_time", "epoch_us(start_time)")
     rows = tables.arrow(con, f"SELECT {columns} FROM {chosen} ORDER BY position", *params)
     # DuckDB writes the scores' JSON many times faster than Python can gather their values.
+    values = ", ".join(SCORE_COLUMNS).replace("_options", "_options::VARCHAR")
     found = con.execute(
-        f"SELECT trace_id, json_array({', '.join(SCORE_COLUMNS)})::VARCHAR FROM {runs.OWN_SCORES}"
+        f"SELECT trace_id, json_array({values})::VARCHAR FROM {runs.OWN_SCORES}"
         f" AND trace_id IN (SELECT trace_id FROM {chosen}) ORDER BY seq",
         params,
     ).fetchall()
