@@ -77,3 +77,17 @@ def test_openinference_evaluations_on_a_span_become_scores(collector):
     send(collector, judged)
     [score] = rows(collector, "scores", judged.trace_id)
     assert (score["name"], score["value"], score["source"]) == ("correct", 1, "human")
+
+
+def test_a_rule_scores_the_content_that_came_after_its_span(start_collector):
+    collector = start_collector("""
+        rules:
+          - name: answers
+            where: kind = 'llm'
+            evaluators: [{type: regex_search, pattern: '\\d+', score_name: has_number}]
+    """)
+    send(collector, call := span(CHAT))
+    collector.cli("rules", "--wait")
+    send_logs(collector, log(call, "gen_ai.choice", body={"message": {"content": "It is 42."}}))
+    collector.cli("rules", "--wait")
+    assert collector.sql("SELECT name, value, status FROM scores") == [["has_number", 1, "success"]]

@@ -18,6 +18,8 @@ masking:
   - {type: pattern, pattern: '(?<="pin": ")\d+'}
   - {type: keywords, keywords: [Project Heron]}
   - {type: attributes, keys: ['*.cookie']}
+policies:
+  - {name: lenient, checks: [{type: keywords, keywords: [forbidden]}]}
 """
 EMAIL, CARD = "ada.byron@example.com", "4111 1111 1111 1111"
 STREAM = f"Write to {EMAIL}, or pay {CARD} into ACCT-123456. Thanks"
@@ -153,3 +155,29 @@ def test_hiding_the_output_attribute_hides_a_streams_chunks_too(start_collector)
 def test_a_bad_rule_stops_the_start_with_its_place(start_collector):
     with pytest.raises(AssertionError, match=r"(?s)masking.*not valid.*masking.*no kind of PII"):
         start_collector("masking: [{type: pattern, pattern: '('}, {type: pii, kinds: [mail]}]")
+
+
+@pytest.mark.parametrize("guard", [None, "lenient"])
+def test_an_observed_stream_is_masked_in_its_span_and_its_tokens(masking, guard):
+    shown = masking.script(f"""
+        import time
+        import otel_evals as oe
+
+        oe.init()
+
+        @oe.observe(guard={guard!r})
+        def speak():
+            print(oe.current_trace_id())
+            for character in {STREAM!r}:
+                time.sleep(0.002)
+                yield character
+
+        print("".join(speak()))
+        oe.flush()
+    """)
+    trace_id, text = shown.stdout.splitlines()
+    assert text == STREAM
+    tokens = "SELECT string_agg(text, '' ORDER BY token_index) FROM tokens WHERE trace_id = ?"
+    assert masking.value(tokens, [trace_id]) == STARRED
+    [row] = rows(masking, "spans", trace_id)
+    assert row["output"] == "Write to [EMAIL], or pay [CREDIT_CARD] into [ACCOUNT]. Thanks"

@@ -52,6 +52,14 @@ def test_a_double_is_found_through_spans_in_between(collector):
     assert totals(collector, outer) == (1, 100, 10)
 
 
+def test_two_instrumentations_that_record_one_response_side_by_side_count_once(collector):
+    root, response = span(), {"gen_ai.response.id": "msg_1"}
+    theirs = span(usage("chat", 100, 21, **response), root, kind=1)
+    native = span(usage("chat", 100, 20, **response), root, kind=3)
+    send(collector, root, theirs, native)
+    assert totals(collector, root) == (1, 100, 20)
+
+
 def test_usage_that_only_a_wrapper_has_counts(collector):
     agent = span(usage("invoke_agent", 50, 5))
     send(collector, agent, span({"gen_ai.operation.name": "chat"}, agent))

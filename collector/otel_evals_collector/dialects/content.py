@@ -69,6 +69,8 @@ def _reply(row: Row, response: Any, is_call: bool) -> Any:
     if calls := [call for message in found for call in message.get("tool_calls", ())]:
         row.setdefault("tool_calls", calls)
     said = [m["content"] for m in found if m["content"] and m["role"] not in ("tool", "thinking")]
+    if len(found) > 1:  # MLflow makes a message of a reasoning item's JSON
+        said = [content for content in said if dig(parsed(content), "type") != "reasoning"]
     return said[0 if is_call else -1] if said else None
 
 

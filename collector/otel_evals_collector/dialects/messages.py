@@ -128,7 +128,7 @@ def _message(sent: dict[str, Any], default_role: str) -> list[Message]:
     calls = tool_calls(first(sent, "tool_calls", "toolCalls", "function_call")) or calls
     if results and not texts and not calls:
         return results
-    message = {"role": role, "content": "\n".join(texts) if texts else None}
+    message: Message = {"role": role, "content": "\n".join(texts) if texts else None}
     if calls:
         message["tool_calls"] = calls
     if answers := sent.get("tool_call_id"):

@@ -94,6 +94,7 @@ class Committer:
             )
         linked = [row | _subject_of(links[row["response_id"]]) for row in rows_of(found)]
         self._store.insert(con, "scores", scores.table(linked))
+        self._scores_wait = None
 
 
 def _replace_texts(con: DuckDBPyConnection, settled: list[Row]) -> None:

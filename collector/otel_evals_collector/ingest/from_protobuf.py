@@ -161,7 +161,8 @@ def _salvage(message: Message, data: bytes, depth: int) -> None:
     if isinstance(message, AnyValue) and (depth := depth + 1) > MAX_DEPTH + 1:
         message.string_value = CUT
         return
-    for sent in UnknownFieldSet(Empty.FromString(data)):
+    fields: Any = UnknownFieldSet(Empty.FromString(data))
+    for sent in fields:
         field = message.DESCRIPTOR.fields_by_number.get(sent.field_number)
         if field is None:
             continue

@@ -4,8 +4,7 @@ An empty span is two bytes on the wire, and a hundred times that in memory.
 """
 
 import re
-
-from google.protobuf.descriptor import Descriptor
+from typing import Any
 
 from otel_evals.errors import TooLarge
 
@@ -47,8 +46,11 @@ def require_few_json_parts(body: bytes) -> None:
         _require_few_parts(parts(_JSON_STRING.sub(b"", body)))
 
 
-def require_few_protobuf_parts(body: bytes, kind: Descriptor) -> None:
-    """A short message has a control character as its length, so most requests need no walk."""
+def require_few_protobuf_parts(body: bytes, kind: Any) -> None:
+    """`kind` is the descriptor of the request's message.
+
+    A short message has a control character as its length, so most requests need no walk.
+    """
     if len(body) < 2 * _SURELY_FEW or len(body.translate(None, _NOT_CONTROL)) < _SURELY_FEW:
         return
     at = parts = records = 0
@@ -85,7 +87,7 @@ def require_few_protobuf_parts(body: bytes, kind: Descriptor) -> None:
 _Children = dict[int, "tuple[_Children, str] | None"]
 
 
-def _children(kind: Descriptor, known: dict[str, _Children]) -> _Children:
+def _children(kind: Any, known: dict[str, _Children]) -> _Children:
     if kind.full_name not in known:
         found = known[kind.full_name] = {}
         for field in kind.fields:

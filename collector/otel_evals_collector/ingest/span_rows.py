@@ -90,8 +90,10 @@ def _understood(span: Span, prices: PriceList) -> Row:
     if "model" in row:
         row["cost_usd"] = _cost(row, prices, span.start_ns / 1e9)
     if row["kind"] == "llm" and "input" not in row and "messages" not in row:
-        told = [(e["name"], e["attributes"], {}) for e in span.events if e["name"] in events.NAMES]
-        row |= events.content_of(told) if told else {"from_logs": True}
+        if told := [event for event in span.events if event["name"] in events.NAMES]:
+            row |= events.content_of((event["name"], event["attributes"], {}) for event in told)
+        else:
+            row["from_logs"] = True
     return row
 
 

@@ -17,7 +17,8 @@ CURSOR = "traces"
 SUMMARY = """
 WITH RECURSIVE
 tree AS MATERIALIZED (
-    SELECT trace_id, span_id, parent_span_id, output_tokens,
+    SELECT trace_id, span_id, parent_span_id, input_tokens, output_tokens, response_id,
+           hash(otlp) AS sender, start_time,
            kind IN ('llm', 'embedding') AS is_call,
            coalesce(input_tokens, output_tokens, cost_usd) IS NOT NULL AS has_usage
     FROM part
@@ -26,30 +27,41 @@ tree AS MATERIALIZED (
         GROUP BY trace_id HAVING count(*) > 1)
 ),
 -- From each span with usage down to its nearest descendants with usage.
-beneath(trace_id, owner, span_id, found, tokens, level) AS (
-    SELECT tree.trace_id, above.span_id, tree.span_id, tree.has_usage, tree.output_tokens, 1
+beneath(trace_id, owner, span_id, found, tokens_in, tokens_out, level) AS (
+    SELECT tree.trace_id, above.span_id, tree.span_id, tree.has_usage,
+           tree.input_tokens, tree.output_tokens, 1
     FROM tree JOIN tree above
         ON above.trace_id = tree.trace_id AND above.span_id = tree.parent_span_id
     WHERE above.has_usage
     UNION ALL
-    SELECT tree.trace_id, owner, tree.span_id, has_usage, output_tokens, level + 1
+    SELECT tree.trace_id, owner, tree.span_id, has_usage, input_tokens, output_tokens, level + 1
     FROM beneath JOIN tree
         ON beneath.trace_id = tree.trace_id AND beneath.span_id = tree.parent_span_id
     WHERE NOT found AND level < 64
 ),
 -- Usage is a repeat on a wrapper in a trace that has model calls, and on a model call whose
--- figure is that of a call beneath it, or their sum.
-repeats AS (
+-- figures are those of a call beneath it, or their sum.
+wrappers AS MATERIALIZED (
     SELECT tree.trace_id, tree.span_id
     FROM beneath JOIN tree ON beneath.trace_id = tree.trace_id AND owner = tree.span_id
     WHERE found AND owner <> beneath.span_id
-    GROUP BY tree.trace_id, tree.span_id, is_call, output_tokens
+    GROUP BY tree.trace_id, tree.span_id, is_call, input_tokens, output_tokens
     HAVING NOT is_call OR output_tokens IS NULL
-        OR bool_or(tokens = output_tokens) OR sum(tokens) = output_tokens
+        OR bool_or(tokens_out = output_tokens OR tokens_in = input_tokens)
+        OR sum(tokens_out) = output_tokens
     UNION
     SELECT trace_id, span_id FROM tree
     WHERE has_usage AND NOT is_call
         AND trace_id IN (SELECT trace_id FROM tree WHERE is_call AND has_usage)
+),
+-- Two instrumentations may also record one response side by side.
+repeats AS (
+    FROM wrappers
+    UNION ALL
+    SELECT trace_id, span_id FROM tree ANTI JOIN wrappers USING (trace_id, span_id)
+    WHERE has_usage AND response_id IS NOT NULL
+    QUALIFY sender <> arg_max(sender, (start_time, span_id))
+        OVER (PARTITION BY trace_id, response_id)
 ),
 marked AS (
     SELECT part.*,
