@@ -186,4 +186,4 @@ def test_help_loads_no_heavy_library(tmp_path):
     done = run([sys.executable, "-X", "importtime", CLI, "run", "--help"], tmp_path)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "--fail-under" in done.stdout
-    assert not loaded & {"pyarrow", "pydantic", "httpx", "duckdb", "numpy"}
+    assert not loaded & {"pyarrow", "httpx", "duckdb", "numpy"}

@@ -67,8 +67,10 @@ def test_mappings_prefixes_and_details_are_stored(dataset, capsys):
     assert (stored.status, stored.description) == ("completed", "A try")
     assert (stored.metadata, stored.tags) == ({"temperature": 0.7}, {"branch": "main"})
     assert stored.get_results() == result.results
-    joined = "SELECT s.name, value FROM scores s JOIN traces USING (experiment_id, trace_id)"
+    joined = (
+        "SELECT s.name, value FROM scores s JOIN traces USING (experiment_id, trace_id)"
         " WHERE experiment_id = ?"
+    )
     assert dict(oe.sql(joined, [stored.id]).rows) == scores
     assert re.search(r"quality_politeness +1.000 +- +1 of 1", capsys.readouterr().out)
     assert result.df().loc[0, ["outputs.answer", "scores.answer_has_number"]].tolist() == [
