@@ -1,4 +1,4 @@
-"""A real llama.cpp server with a small chat model, on loopback. tests/install_full.sh installs both.
+"""A real llama.cpp server with a small chat model, which tests/install_full.sh installs.
 
     with Llama() as server:
         openai.OpenAI(base_url=server.openai_url, api_key="none")

@@ -48,7 +48,7 @@ class Bound:
     def _run(self, samples: Sequence[Sample]) -> list[Scores]:
         if self._batch and len(samples) > 1:
             together = functools.partial(self._together, samples)
-            [scores] = self._each([together], lambda _: None)
+            scores: list[Scores] | None = self._each([together], lambda _: None)[0]
             if scores is not None:
                 return scores
         if self._timeout_s is None:

@@ -47,7 +47,8 @@ class RubricJudge(Judge[Result]):
     def values(self, *args: Any, **kwargs: Any) -> Mapping[str, Any]:
         given = dict(zip(self.needs, args, strict=False))
         for part, parameter in self.needs.items():
-            name = next((n for n in (parameter.name, *parameter.aliases) if n in kwargs), None)
+            spellings = (parameter.name, *parameter.aliases)
+            name = next((each for each in spellings if each in kwargs), None)
             if name is not None and part not in given:
                 given[part] = kwargs.pop(name)
         lacking = [p.name for n, p in self.needs.items() if p.required and given.get(n) is None]

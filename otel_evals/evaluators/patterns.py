@@ -26,7 +26,8 @@ class _Regex(Evaluator):
     ) -> None:
         super().__init__(**common)
         if isinstance(pattern, re.Pattern):
-            pattern, flags = pattern.pattern, flags | pattern.flags
+            flags |= pattern.flags
+            pattern = pattern.pattern
         if not isinstance(pattern, str) or not pattern:
             raise InvalidInput(f"pattern must be text, not {pattern!r}. In YAML, put it in quotes.")
         if flag("ignore_case", ignore_case):

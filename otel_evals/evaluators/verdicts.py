@@ -139,7 +139,7 @@ class Form:
 
 
 def _objects(text: str) -> list[tuple[str, dict[str, Any]]]:
-    """The outermost JSON objects and their text. A broken one might be the verdict, so it raises."""
+    """The outermost JSON objects and their text. A broken one raises: it may be the verdict."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_contradictions, strict=False)
     found, end = [], 0
     while start := _OBJECT_START.search(text, end):

@@ -1,7 +1,6 @@
 """Posting JSON to a service, with a deadline and retries. No error repeats a header's value."""
 
 import asyncio
-import functools
 import logging
 import math
 import random
@@ -11,13 +10,14 @@ from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx
 import orjson
 
 from otel_evals.errors import InvalidInput
+from otel_evals.evaluators.text import json_text, storable
+from otel_evals.gateway.clients import borrowed
 from otel_evals.gateway.failures import GatewayError, ProviderDown, Refused, UnreadableReply
 from otel_evals.gateway.limits import Limiter
 from otel_evals.gateway.loop import BackgroundLoop
@@ -26,7 +26,6 @@ _THREAD = "otel-evals-gateway"
 LOOP = BackgroundLoop(_THREAD)
 TIMEOUT_S = 120.0
 MAX_RETRIES = 3
-_CONNECT_S = 5.0
 _FIRST_WAIT_S, _LONGEST_BACKOFF_S = 0.5, 8.0
 _LONGEST_HINT_S = 120.0
 _LARGEST_REPLY = 16 << 20
@@ -59,9 +58,11 @@ class Post:
 def checked_url(url: str, what: str = "The URL") -> httpx.URL:
     with suppress(httpx.InvalidURL):
         parsed = httpx.URL(str(url).strip())
-        if parsed.scheme in ("http", "https") and parsed.host:
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
             return parsed
-    raise InvalidInput(f"{what} must start with http:// or https:// and name a host.")
+    raise InvalidInput(
+        f"{what} must start with http:// or https:// and have a valid host and port."
+    )
 
 
 def shown(url: httpx.URL) -> str:
@@ -79,8 +80,6 @@ logging.getLogger("httpx").addFilter(_without_queries)  # it logs the URL of eve
 
 
 def encoded(body: Any) -> bytes:
-    from otel_evals.evaluators.text import json_text, storable
-
     return storable(json_text(body)).encode()
 
 
@@ -138,23 +137,12 @@ async def send(post: Post, limiter: Limiter | None = None) -> Any:
         await asyncio.sleep(backoff_s * random.uniform(0.75, 1) if hint_s is None else hint_s)
 
 
-@functools.cache
-def _client(loop: asyncio.AbstractEventLoop) -> httpx.AsyncClient:
-    """One for each loop, because a forked child has a new loop and must not share sockets."""
-    return httpx.AsyncClient(
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-        headers={"content-type": "application/json", "user-agent": "otel-evals"},
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=128),
-        timeout=httpx.Timeout(None, connect=_CONNECT_S),
-    )
-
-
 async def _attempt(post: Post) -> tuple[httpx.Response, bytes]:
-    client = _client(asyncio.get_running_loop())
     content = bytearray()
     try:
         async with (
             asyncio.timeout(post.timeout_s),
+            borrowed(post.url) as client,
             client.stream("POST", post.url, content=post.body, headers=post.headers) as response,
         ):
             async for piece in response.aiter_bytes():
