@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable
-from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -14,6 +13,7 @@ from otel_evals.evaluators.functions import as_evaluator
 from otel_evals.evaluators.sample import Sample
 from otel_evals.evaluators.score import Score, ScoreStatus, SkipEval
 from otel_evals.evaluators.waiting import finish
+from otel_evals.gateway import uncached
 from otel_evals.streaming.rereading import CALLERS_LOOP, Ask, CheckFailed, Judgement, Spend
 
 T = TypeVar("T")
@@ -36,7 +36,13 @@ class Asker:
                 self._require_only_text()
 
     def about(self, prompt: str | None) -> Ask:
-        return self._call if self._function else partial(self._evaluate, prompt)
+        def ask(chunk: str, text: str) -> Judgement:
+            with uncached():  # a judge's reasoning may quote the text that is being held back
+                if self._function:
+                    return self._call(chunk, text)
+                return self._evaluate(prompt, chunk, text)
+
+        return ask
 
     def _require_only_text(self) -> None:
         try:

@@ -5,7 +5,6 @@ by side, each on a thread of its own so that it can time out.
 """
 
 import asyncio
-import copy
 import logging
 import math
 import re
@@ -74,7 +73,9 @@ class Engine:
         """How many characters from the start may be shown. It never falls."""
         if not self._config.enable_early_stop:
             return self.length
-        passed = min(self.length, self._barrier, self._suspect, self._vetted)
+        passed = self.length
+        if self._barrier < passed or self._suspect < passed or self._vetted < passed:
+            passed = min(self._barrier, self._suspect, self._vetted)
         for watch in self.watches:
             if watch.decided < passed:
                 passed = watch.decided
@@ -261,7 +262,7 @@ class Engine:
         for watch in self._inline:
             if not watch.check.peeks or watch.error:
                 continue
-            reading = copy.copy(watch.scanner).feed("", True)
+            reading = watch.scanner.peek()  # type: ignore[attr-defined]
             if reading.score is None:
                 continue
             stops = watch.would_meet_condition(reading) or (
@@ -289,8 +290,9 @@ class Engine:
             watch.end_chunk(scores, flags)
         settled = self.plan.inline and not self.alarmed and all(flags.values())
         self._standing = (scores.copy(), flags.copy()) if settled else None
-        for watch, score in (glimpses or {}).items():
-            watch.enter_glimpse(score, scores, flags)
+        if glimpses:
+            for watch, score in glimpses.items():
+                watch.enter_glimpse(score, scores, flags)
         self._spent_s += perf_counter() - began
         if final and not text and not self.alarmed:
             return None

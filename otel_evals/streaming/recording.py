@@ -1,6 +1,7 @@
 """A guarded stream's chunk spans and scores."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from time import time_ns
 from typing import Any
 
@@ -29,10 +30,7 @@ class Recorder:
 
     def cut(self, final: bool) -> Chunk:
         start, end = self._start_ns, max(time_ns(), self._start_ns)
-        offsets, size = [], 0
-        for token in self.tokens:
-            offsets.append(size)
-            size += len(token)
+        *offsets, size = accumulate(map(len, self.tokens), initial=0)
         times_us = [max(0, at - start) // 1000 for at in self._times_ns]
         chunk = Chunk(
             *self._ids,

@@ -110,9 +110,9 @@ class ChunkResult:
 class StreamingEvalResult:
     """A whole stream.
 
-    `final_scores` are the means of the scores that each check gave, and `worst_scores` the extremes. `final_score` is the
-    weighted mean of `final_scores`, each turned so that high is good. When early stopping is off,
-    `would_stop_reason` says what would have stopped the stream.
+    `final_scores` are the means of each check's scores, and `worst_scores` the extremes.
+    `final_score` is the weighted mean of `final_scores`, each turned so that high is good. When
+    early stopping is off, `would_stop_reason` says what would have stopped the stream.
     """
 
     passed: bool

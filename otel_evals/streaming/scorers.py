@@ -1,6 +1,5 @@
 """The built-in scorers. A risk is high when the text is bad, and a quality when it is good."""
 
-import copy
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
@@ -74,29 +73,29 @@ class Scorer:
 class _Worst:
     """Several scanners as one. Each comes with whether high is good, and whether it finds."""
 
-    def __init__(self, parts: list[tuple[Scanner, bool, bool]], higher_is_better: bool) -> None:
+    def __init__(self, parts: list[tuple[Any, bool, bool]], higher_is_better: bool) -> None:
         self._parts = parts
         self._higher_is_better = higher_is_better
 
-    def __copy__(self) -> "_Worst":
-        parts = [(copy.copy(scanner), good, finds) for scanner, good, finds in self._parts]
-        return _Worst(parts, self._higher_is_better)
-
     def feed(self, text: str, final: bool = False) -> Reading:
+        return self._joined([scanner.feed(text, final) for scanner, _, _ in self._parts], final)
+
+    def peek(self) -> Reading:
+        return self._joined([scanner.peek() for scanner, _, _ in self._parts], True)
+
+    def _joined(self, readings: list[Reading], final: bool) -> Reading:
         risks: list[tuple[float, Reading]] = []
-        decided = []
-        for scanner, good, finds in self._parts:
-            reading = scanner.feed(text, final)
-            decided.append(reading.decided)
+        decided = min(reading.decided for reading in readings)
+        for reading, (_, good, finds) in zip(readings, self._parts, strict=True):
             # A word without a match must not pass for a harmless sentence between two bad ones.
             if reading.score is not None and (reading.score or final or not finds):
                 risks.append((1 - reading.score if good else reading.score, reading))
         if not risks:
-            return Reading(None, min(decided))
+            return Reading(None, decided)
         worst = max(risk for risk, _ in risks)
         return Reading(
             1 - worst if self._higher_is_better else worst,
-            min(decided),
+            decided,
             min(reading.start for risk, reading in risks if risk >= min(worst, 0.1)),
             tuple(finding for _, reading in risks for finding in reading.findings),
         )

@@ -53,7 +53,8 @@ def behaves(chunk, cumulative):
     if "RAISE" in chunk:
         raise ValueError(cumulative)
     if "WAIT" in chunk:
-        Path("waiting").touch()
+        with open("waiting", "a") as waiting:
+            print(os.getpid(), file=waiting)
         while not Path("go").exists():
             time.sleep(0.01)
     if "EXIT" in chunk:

@@ -232,7 +232,7 @@ def test_a_judge_is_asked_once_a_sentence_and_needs_its_prompt(monkeypatch):
     with MockLLM() as llm:
         for name, value in llm.env.items():
             monkeypatch.setenv(name, value)
-        guard = guard_with(evaluators.AnswerRelevance(model="openai/judge", cache=False))
+        guard = guard_with(evaluators.AnswerRelevance(model="openai/judge"))
         assert read(guard.stream(words(PROSE.strip()), input="Where to walk?"))[1] is None
         assert len(llm.requests) == 3
         assert "Where to walk?" in llm.requests[0].text

@@ -1,6 +1,7 @@
 """`@observe(guard=...)` with a real collector."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -170,6 +171,8 @@ def test_a_check_that_holds_the_interpreter_times_out_and_is_replaced():
 
 
 def test_a_slow_check_holds_up_no_other_stream_and_survives_a_neighbours_crash(guarding):
+    for name in ("go", "waiting"):
+        (guarding.folder / name).unlink(missing_ok=True)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(outcome, "mine", "Hold on. WAIT here.")
         eventually((guarding.folder / "waiting").exists)
@@ -177,6 +180,19 @@ def test_a_slow_check_holds_up_no_other_stream_and_survives_a_neighbours_crash(g
         assert outcome("mine", "EXIT") == ("", Reason.ERROR)
         (guarding.folder / "go").touch()
         assert slow.result() == ("Hold on. WAIT here.", None)
+
+
+def test_a_steady_flow_of_slow_calls_is_not_taken_for_a_frozen_process(guarding):
+    for name in ("go", "waiting"):
+        (guarding.folder / name).unlink(missing_ok=True)
+    with ThreadPoolExecutor(30) as pool:
+        waiting = []
+        for _ in range(30):
+            waiting.append(pool.submit(outcome, "mine", "WAIT."))
+            time.sleep(0.1)
+        (guarding.folder / "go").touch()
+        assert {each.result() for each in waiting} == {("WAIT.", None)}
+    assert len(set((guarding.folder / "waiting").read_text().split())) == 1
 
 
 def test_a_judge_guards_with_the_prompt_and_its_spend_is_recorded(llm):

@@ -43,7 +43,6 @@ class Recipe:
     checks: list[CheckSpec]
     functions: list[str]
     folder: Path
-    data_dir: Path
     credentials: dict[str, str]
     prices: list[Any]
     timeout_s: float

@@ -7,6 +7,7 @@ import inspect
 import os
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -41,6 +42,8 @@ class _Policy:
     scanners: dict[int, Scanner]
 
     def feed(self, name: str, key: int, prompt: str | None, text: str, final: bool) -> Judgement:
+        if name not in self.checks:
+            raise CheckFailed("no longer loads: its module has changed")
         if key not in self.scanners:
             self.scanners[key] = self.checks[name].scanner(prompt)
         reading = self.scanners[key].feed(text, final)
@@ -76,9 +79,12 @@ def main() -> None:
     try:
         policy, described = _built(connection.recv())
         send(described)
+        next_beat = 0.0
         while True:
-            if not connection.poll(HEARTBEAT_S):
+            if time.monotonic() >= next_beat:
+                next_beat = time.monotonic() + HEARTBEAT_S
                 send(None)
+            if not connection.poll(HEARTBEAT_S):
                 continue
             number, method, arguments, ended_streams = connection.recv()
             for key in ended_streams:
@@ -94,7 +100,6 @@ def _built(recipe: Recipe) -> tuple[_Policy, dict[str, Any]]:
     sys.dont_write_bytecode = True
     gateway.configure_credentials(recipe.credentials)
     gateway.configure_prices(PriceList(recipe.prices))
-    gateway.configure_cache(recipe.data_dir)
     policy = _Policy({}, {}, {})
     described: dict[str, Any] = {}
     for spec in recipe.checks:

@@ -62,7 +62,7 @@ class Guard(Part):
         if config.policies:  # a collector without any does not load the detectors
             from otel_evals_collector.guard.policies import build_all
 
-            built, faults = build_all(config, self.collector.options.folder.path)
+            built, faults = build_all(config)
             self._checked = {} if faults else built
         return faults
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from otel_evals.errors import InvalidInput
@@ -34,11 +33,11 @@ class BuiltPolicy:
     watches_unguarded: bool
 
 
-def build_all(config: Config, data_dir: Path) -> tuple[dict[str, BuiltPolicy], list[Fault]]:
+def build_all(config: Config) -> tuple[dict[str, BuiltPolicy], list[Fault]]:
     """The sound policies by name, and the faults of the others."""
     faults = list(repeated_names("policies", (policy.name for policy in config.policies)))
     built = {}
-    hosts = [_host(policy, config, data_dir) for policy in config.policies]  # they load together
+    hosts = [_host(policy, config) for policy in config.policies]  # they load together
     for place, (policy, host) in enumerate(zip(config.policies, hosts, strict=True)):
         checks: list[Check] = []
         if found := [*_built_checks(policy, host, checks), *_unknown_names(policy)]:
@@ -58,7 +57,7 @@ def _functions(policy: Policy) -> dict[tuple[str | int, ...], str]:
     return {place: path for place, path in paths.items() if path is not None}
 
 
-def _host(policy: Policy, config: Config, data_dir: Path) -> Host | None:
+def _host(policy: Policy, config: Config) -> Host | None:
     checks = [spec for spec in policy.checks if not built_in.is_built_in(spec)]
     functions = list(_functions(policy).values())
     if not (checks or functions):
@@ -68,7 +67,6 @@ def _host(policy: Policy, config: Config, data_dir: Path) -> Host | None:
             checks,
             functions,
             config.folder,
-            data_dir,
             config.credentials,
             [(price.model, price.provider, price.rates) for price in config.prices],
             policy.chunk_timeout_ms / 1000,
