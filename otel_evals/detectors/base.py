@@ -33,7 +33,7 @@ class Reading:
 class Scanner(Protocol):
     """One stream's state. Work and memory for a call do not grow with what came before.
 
-    `copy.copy` gives an independent scanner, with which to judge the undecided tail as it stands.
+    The built-in scanners also have `peek()`, which judges the undecided tail as it stands.
     """
 
     def feed(self, text: str, final: bool = False) -> Reading:

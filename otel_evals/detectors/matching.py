@@ -22,6 +22,7 @@ Span = tuple[int, int]
 
 # A character class, or an escape outside one.
 _ESCAPES = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.", re.DOTALL)
+_FOLDABLE = re.compile("[\u0660-\u0669\u06f0-\u06f9\u0966-\u096f＋－．０-９＠-Ｚａ-ｚ]")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Rule:
     pattern: str
     confirm: Callable[[re.Match[str]], Span | None] = methodcaller("span")
     hint: re.Pattern[str] | None = None
+
+
+def _folded(text: str) -> str:
+    return text if text.isascii() else _FOLDABLE.sub(_twin, text)
+
+
+def _twin(match: re.Match[str]) -> str:
+    character = match[0]
+    return str(int(character)) if character.isdecimal() else chr(ord(character) - 0xFEE0)
 
 
 def before(match: re.Match[str], chars: int) -> str:
@@ -59,11 +69,15 @@ class RuleDetector:
     # group 1 begins. It spares ordinary prose the rules.
     plain: re.Pattern[str] | None = None
 
+    # Whether full-width characters and other scripts' digits are read as their ASCII twins.
+    folds = False
+
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = tuple(rules)
 
     def find(self, text: str) -> list[Finding]:
         """The findings, in order and not overlapping."""
+        text = _folded(text) if self.folds else text
         return disjoint(self.matches(text, [0] * len(self.rules), len(text)))
 
     def find_all(self, texts: Sequence[str]) -> list[list[Finding]]:
@@ -146,7 +160,7 @@ class RuleScanner:
             self._decided = CONTEXT_CHARS
         # Taking the text out of the attribute lets Python extend it in place.
         held, self._text = self._text, ""
-        held += text
+        held += _folded(text) if not text.isascii() and self._detector.folds else text
         self._text = held
         if final:
             return self._decide(len(held))

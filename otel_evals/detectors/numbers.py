@@ -10,10 +10,15 @@ _DASH = "[-\u2010-\u2013]"
 _GAP = f"(?:{SPACE}?{_DASH}{SPACE}?|{SPACE}{{1,2}}|[.\n])"
 _SEVEN_DIGITS = re.compile(r"[0-9](?:[^0-9A-Za-z,=*]{0,3}+[0-9]){6}")
 _GROUPS = re.compile("[0-9]+")
+_WORD = re.compile("[A-Za-z]")
 
 # Each pattern takes its first character before it looks behind, so that `re` can skip to one.
-_FIRST_DIGIT = rf"[0-9](?<![0-9A-Za-z].)(?<![0-9](?:[.,]|{_DASH}).)"
-_END = rf"(?![0-9A-Za-z]|(?:[.,]|{_DASH})[0-9])"
+# In a row of small numbers, only the first can begin an identifier.
+_FIRST_DIGIT = (
+    rf"[0-9](?<![0-9A-Za-z].)(?<![0-9](?:\.|{_DASH}).)"
+    r"(?:(?<![0-9] .)|(?=[0-9]{2}|[-.][0-9]{3}))"
+)
+_END = rf"(?![0-9A-Za-z]|(?:\.|{_DASH})[0-9])"
 
 _REFERENCE = re.compile(
     r"""(?:\b(?:order|invoice|tracking|ticket|case|ref|reference|confirmation|serial|sku|part|model
@@ -25,8 +30,8 @@ _REFERENCE = re.compile(
 _CARD_CUE = re.compile(r"card|\b(?:cc|visa|amex|maestro|debit|credit|pan)\b", re.IGNORECASE)
 _SSN_CUE = re.compile(r"\b(?:ssn|ss#|social|itin|taxpayer)", re.IGNORECASE)
 _PHONE_CUE = re.compile(
-    r"""(?:phone|\b(?:tel|tél|tele?f|teléfono|mobile?|móvil|cell|fax|desk|call|dial|ring|sms|texts?
-        |whatsapp|hotline|landline|contact|reach|messages?|answering
+    r"""(?:phone|\b(?:tel|tél|tele?f|teléfono|mobile?|móvil|cell|fax|desk|call|dial|ring|sms
+        |whatsapp|hotline|landline|texts?(?!=)|contact|reach|messages?|answering
         |(?:my|his|her|their|our)\ number)
         (?:s|ed|ing|on)?(?![a-z])|电话|手机|電話)
         (?:[^0-9.!?=]{0,24}\b(?:at|on|to|is|was|me|us|numbers?|no|at\ number))?
@@ -60,9 +65,11 @@ def _luhn(digits: str) -> bool:
 
 
 def _card(match: re.Match[str]) -> Span | None:
-    groups = list(_GROUPS.finditer(match.string, *match.span()))
     lead = before(match, 48)
-    named = _CARD_CUE.search(lead)
+    named = _WORD.search(lead) and _CARD_CUE.search(lead)
+    if not named and not match[0][:4].isdigit():
+        return None
+    groups = list(_GROUPS.finditer(match.string, *match.span()))
     # An expiry date or a security code may follow, so shorter runs of the groups are tried too.
     for count in range(len(groups), 0, -1):
         digits = "".join(group[0] for group in groups[:count])
@@ -103,6 +110,9 @@ def _dialable(digits: str) -> bool:
 def _phone(match: re.Match[str]) -> Span | None:
     start = match.start()
     lead = before(match, 56)
+    unmarked = match[0][0] not in "+(0" and not match[2]
+    if unmarked and lead[-2:-1].isdigit() and not _NORTH_AMERICAN.match(match[0]):
+        return None
     groups = list(_GROUPS.finditer(match.string, *match.span(1)))
     # The groups may run on into another number, so shorter runs of them are tried too.
     for count in range(len(groups), 0, -1):

@@ -16,25 +16,16 @@ A pattern is a row of slots, matched against the words that `Speller` reads:
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, cached_property
 from importlib.resources import files
 
 from otel_evals.detectors.spelling import Speller
 
-_REPORT_REACH_WORDS = 5
 _FIXED_SLOTS = {
     "^": r'(?:(?<=\A )|(?<= [,"] ))',
     "$": r'(?=\Z|[,"] |(?:and|but|who|that|because|if|so|like|for|lol|anyway|too|now) )',
 }
-
-
-def spoken_of(text: str, place: int, reports: Sequence[int]) -> bool:
-    """Whether `place` closely follows one of `reports` in its clause, or is quoted beside one."""
-    if reports and text.count('"', 0, place) % 2:
-        return True
-    leads = (text[report:place].split() for report in reports if report < place)
-    return any(len(lead) <= _REPORT_REACH_WORDS and "," not in lead for lead in leads)
 
 
 def read_data(name: str) -> str:

@@ -17,6 +17,7 @@ _EMAIL = (
     rf"([A-Za-z\u0400-\u04ff]{{2,24}}+)"
 )
 _FILE_ENDINGS = frozenset({"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "service"})
+_GIT_USER = re.compile(r"(?<![\w.+-])git\Z")
 _NOT_AN_ADDRESS = re.compile(
     r"""(?:\b(?:version|ver|v|release|build|firmware|revision|rev|section|clause|chapter|paragraph
         |step|patch|driver|sdk|oid|(?:upgrade|update|downgrade)d?\ (?:to|from))s?
@@ -28,9 +29,8 @@ _NOT_AN_ADDRESS = re.compile(
 
 
 def _email(match: re.Match[str]) -> Span | None:
-    if match[1].lower() in _FILE_ENDINGS or "git@".startswith(match[0][:4]):
-        return None
-    if match[0].startswith(("it@", "t@")) and (before(match, 2) + match[0]).count("git@"):
+    user = match[0].partition("@")[0]
+    if match[1].lower() in _FILE_ENDINGS or _GIT_USER.search(before(match, 3) + user):
         return None
     return None if re.search(r"://[^\s/@]*:[^\s/@]*\Z", before(match, 80)) else match.span()
 
@@ -100,6 +100,7 @@ class PIIDetector(RuleDetector):
     """
 
     plain = PLAIN_WORDS
+    folds = True
 
     def __init__(self, kinds: Iterable[str] | None = None) -> None:
         self.kinds = PII_KINDS if kinds is None else checked_kinds(kinds, PII_KINDS)

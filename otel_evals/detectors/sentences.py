@@ -1,6 +1,5 @@
 """Scoring a text sentence by sentence, so that harmless text cannot dilute a bad sentence."""
 
-import copy
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -101,13 +100,6 @@ class SentenceScanner(SentenceCutter):
         self._classify = classify
         # The last peek: its sentence, the risk, and the classifier as it was afterwards.
         self._peeked: tuple[list[str], list[float], Classify] | None = None
-
-    def __copy__(self) -> "SentenceScanner":
-        twin = object.__new__(SentenceScanner)
-        vars(twin).update(vars(self))
-        if hasattr(self._classify, "__copy__"):  # one that remembers earlier sentences
-            twin._classify = copy.copy(self._classify)
-        return twin
 
     def feed(self, text: str, final: bool = False) -> Reading:
         pieces = self.cut(text, final)

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import pairwise, repeat
 from operator import mul
 
-from otel_evals.detectors.phrases import phrase_book, read_data, spoken_of
+from otel_evals.detectors.phrases import phrase_book, read_data
 from otel_evals.detectors.sentences import SentenceDetector
 
 MODEL_FILE = "toxicity-model.json"
@@ -20,6 +20,7 @@ _PLAIN = frozenset({"insult", "abuse", "slur", "threat", "death_wish", "hate"})
 _GROUNDS = frozenset({"group", "rude", "aimed", "menace"})
 # In a pair of words, a word of one of these lists stands as the list's name.
 _CLASSES = ("folk", "hate", "kill", "killed", "swearing", "poor", "beast", "vile", "fool", "loaded")
+_REPORT_REACH_WORDS = 5
 _NEGATION_REACH_WORDS = 6
 _NEGATED_WEIGHT = 0.4
 
@@ -59,9 +60,9 @@ class Reader:
         found = self._book.matches(text, distinct)
         signs = {name for name, _ in found}
         reports = [place for name, place in found if name == "report"]
-        if any(name in _PLAIN and not spoken_of(text, place, reports) for name, place in found):
+        if any(name in _PLAIN and not _spoken_of(text, place, reports) for name, place in found):
             return Evidence(True, True, {}, {})
-        excused = not _PLAIN.isdisjoint(signs) or (bool(reports) and '"' in distinct)
+        excused = not _PLAIN.isdisjoint(signs) or ('"' in distinct and _frames_quote(text, reports))
         grounded = not excused and not _GROUNDS.isdisjoint(signs)
 
         # Long sentences must not add up to more than short ones.
@@ -102,6 +103,18 @@ class Reader:
             if classes[-1] != "GROUP" or name not in ("GROUP", "FOLK"):
                 classes.append(name)
         return [f"{first} {second}" for first, second in pairwise([*classes, "$"])]
+
+
+def _frames_quote(text: str, reports: list[int]) -> bool:
+    return any(text.count('"', 0, report) % 2 == 0 for report in reports)
+
+
+def _spoken_of(text: str, place: int, reports: list[int]) -> bool:
+    """Whether `place` is in a reported quotation, or closely follows a report in its clause."""
+    if text.count('"', 0, place) % 2 and _frames_quote(text, reports):
+        return True
+    leads = (text[report:place].split() for report in reports if report < place)
+    return any(len(lead) <= _REPORT_REACH_WORDS and "," not in lead for lead in leads)
 
 
 class Model:

@@ -13,6 +13,8 @@ from otel_evals.evaluators.models.hub import ModelName, load, regroup
 from otel_evals.evaluators.models.thresholds import checked_threshold
 from otel_evals.evaluators.score import Score
 
+# In a longer window, harmless text drowns a bad passage.
+_WORST_WINDOW_TOKENS = 128
 _HARMLESS = re.compile(
     r"(?:non?|not)[-_ ]?(?:toxic|hate|offensive|harm|inject|jail|abus).*"
     r"|safe|benign|neutral|normal|legit|legitimate|ok|clean|neither",
@@ -30,9 +32,11 @@ class Classifier:
             self._model.config.problem_type == "multi_label_classification" or len(self.labels) == 1
         )
 
-    def probabilities(self, texts: Sequence[str]) -> list[list[list[float]]]:
+    def probabilities(
+        self, texts: Sequence[str], room: int | None = None
+    ) -> list[list[list[float]]]:
         """For each text, and each window of it, the probability of each label."""
-        groups = [self._model.windows(text) for text in texts]
+        groups = [self._model.windows(text, room) for text in texts]
         rows = [(window,) for group in groups for _, window in group]
         return regroup(self._model.run(rows, self._read), groups)
 
@@ -116,7 +120,8 @@ class TextClassifier(Evaluator):
         return self.score_batch([text])[0]
 
     def score_batch(self, text: list[str]) -> list[Score | list[Score]]:
-        return [self._scores(windows) for windows in self._classifier.probabilities(text)]
+        room = None if self._places is None else _WORST_WINDOW_TOKENS
+        return [self._scores(windows) for windows in self._classifier.probabilities(text, room)]
 
     def _scores(self, windows: list[list[float]]) -> Score | list[Score]:
         classifier, places = self._classifier, self._places

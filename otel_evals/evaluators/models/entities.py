@@ -1,6 +1,5 @@
 """Names and places as PII, found by a token classifier."""
 
-import copy
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -128,11 +127,6 @@ class EntityScanner:
         self._sentences = SentenceCutter()
         self._reporter = Reporter()
         self._decided = 0
-
-    def __copy__(self) -> "EntityScanner":
-        twin = object.__new__(EntityScanner)
-        vars(twin).update({name: copy.copy(part) for name, part in vars(self).items()})
-        return twin
 
     def feed(self, text: str, final: bool = False) -> Reading:
         for findings in self._detector.tag(self._sentences.cut(text, final)):

@@ -100,7 +100,7 @@ class HubModel:
     def windows(self, text: str, room: int | None = None) -> list[tuple[int, str]]:
         """Overlapping pieces that cover `text`, each with its place, of at most `room` tokens."""
         # A piece that starts inside a word may come to a few more tokens when it stands alone.
-        size = max(1, (room or self.room) - 8)
+        size = max(1, min(room or self.room, self.room) - 8)
         offsets = self._offsets(text)
         if len(offsets) <= size:
             return [(0, text)]

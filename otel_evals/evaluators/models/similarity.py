@@ -25,8 +25,7 @@ class Embedder:
 
     def embed(self, texts: Sequence[str]) -> list[Any]:
         """A tensor of length 1 for each text."""
-        room = min(_WINDOW_TOKENS, self._model.room)
-        groups = [self._model.windows(text, room) for text in texts]
+        groups = [self._model.windows(text, _WINDOW_TOKENS) for text in texts]
         rows = [(window,) for group in groups for _, window in group]
         totals: list[Any] = [
             sum(part) for part in regroup(self._model.run(rows, self._pool), groups)
