@@ -57,7 +57,7 @@ class Binding:
         self.fields: frozenset[str] | None = frozenset()
         names = [parameter.name for parameter in parameters]
         for parameter in parameters:
-            spellings = (parameter.name, *parameter.aliases)
+            spellings = parameter.spellings
             key = next((n for level in (own, run) for n in spellings if n in level), None)
             others = [name for name in names if name != parameter.name]
             if key is None:

@@ -82,7 +82,7 @@ def default_getter(parameter: Parameter, others: Collection[str]) -> Getter:
         return lambda sample: named(sample, name, others)
 
     def by_any_name(sample: Sample) -> Any:
-        found = (named(sample, each, ["output"]) for each in (name, *parameter.aliases))
+        found = (named(sample, each, ["output"]) for each in parameter.spellings)
         return next((value for value in found if value is not MISSING), MISSING)
 
     return by_any_name
@@ -152,7 +152,11 @@ def _reads_output(sample: Sample, names: Collection[str]) -> bool:
 def _output_getter(parameter: Parameter, others: Collection[str]) -> Getter:
     name, order = parameter.name, Role.OUTPUT.value
     # In `(output, answer)` or `(text, summary)`, the doubtful name means something else.
-    rivals = [other for other in others if other not in order[order.index(name) :]]
+    rivals = [
+        other
+        for other in others
+        if other not in order[order.index(name) :] and ROLES.get(other) in (None, Role.OUTPUT)
+    ]
     may_yield = name in ("answer", "text") and bool(rivals)
     verbatim = name in _VERBATIM and parameter.wants is not Wants.RECORD
 

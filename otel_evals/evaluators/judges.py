@@ -45,10 +45,10 @@ class RubricJudge(Judge[Result]):
         return list(self.needs.values())
 
     def values(self, *args: Any, **kwargs: Any) -> Mapping[str, Any]:
-        given = dict(zip(self.needs, args, strict=False))
-        for part, parameter in self.needs.items():
-            spellings = (parameter.name, *parameter.aliases)
-            name = next((each for each in spellings if each in kwargs), None)
+        needs: Mapping[str, Parameter] = self.needs
+        given = dict(zip(needs, args, strict=False))
+        for part, parameter in needs.items():
+            name = next((each for each in parameter.spellings if each in kwargs), None)
             if name is not None and part not in given:
                 given[part] = kwargs.pop(name)
         lacking = [p.name for n, p in self.needs.items() if p.required and given.get(n) is None]

@@ -28,6 +28,10 @@ class Parameter:
     positional: bool = False
     default: Any = None
 
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
+
 
 def parameters_of(function: Callable[..., Any], batch: bool = False) -> tuple[Parameter, ...]:
     """The named parameters. For a batch, each is a list, and its element's type counts."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import httpx
 import orjson
@@ -39,7 +39,7 @@ _STARRED_KEY = re.compile(r"(?<![\w*-])[\w-]{1,40}\*{4,}[\w-]*")
 class Post:
     url: httpx.URL = field(repr=False)
     body: bytes = field(repr=False)
-    headers: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     timeout_s: float = TIMEOUT_S  # for each attempt, from connecting to the last byte
     max_retries: int = MAX_RETRIES
 
@@ -83,30 +83,20 @@ def encoded(body: Any) -> bytes:
     return storable(json_text(body)).encode()
 
 
-def post_json(
-    url: str,
-    body: Any,
-    *,
-    headers: Mapping[str, str] | None = None,
-    timeout_s: float = TIMEOUT_S,
-    max_retries: int = MAX_RETRIES,
-) -> Any:
+class PostOptions(TypedDict, total=False):
+    headers: Mapping[str, str]
+    timeout_s: float
+    max_retries: int
+
+
+def post_json(url: str, body: Any, **options: Unpack[PostOptions]) -> Any:
     """The reply's JSON. Raises ProviderDown if the call may work later, or else GatewayError."""
-    post = Post(checked_url(url), encoded(body), headers or {}, timeout_s, max_retries)
-    return LOOP.run(send(post))
+    return LOOP.run(send(Post(checked_url(url), encoded(body), **options)))
 
 
-async def apost_json(
-    url: str,
-    body: Any,
-    *,
-    headers: Mapping[str, str] | None = None,
-    timeout_s: float = TIMEOUT_S,
-    max_retries: int = MAX_RETRIES,
-) -> Any:
+async def apost_json(url: str, body: Any, **options: Unpack[PostOptions]) -> Any:
     """As `post_json`, from any event loop."""
-    post = Post(checked_url(url), encoded(body), headers or {}, timeout_s, max_retries)
-    return await LOOP.arun(send(post))
+    return await LOOP.arun(send(Post(checked_url(url), encoded(body), **options)))
 
 
 async def send(post: Post, limiter: Limiter | None = None) -> Any:

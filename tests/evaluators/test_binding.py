@@ -75,6 +75,8 @@ def test_the_expected_answer_never_stands_in_for_the_output():
     sample = item({"a": 1, "b": 2}, "right")
     assert has_failed(given_to("answer: str", sample))
     assert has_failed(given_to("output: str", sample, {"output": "answer"}))
+    rag = item({"response": "said", "context": "found", "question": "Q"}, "right")
+    assert given_to("question, answer, context", rag)[1] == "said"
     both = item({"answer": "said"}, "right")
     assert given_to("output, expected", both) == ("said", "right")
     assert given_to("output, expected", both, {"expected": "answer"}) == ("said", "right")
