@@ -152,6 +152,18 @@ def test_hiding_the_output_attribute_hides_a_streams_chunks_too(start_collector)
     assert (text_of(collector, chunks), stored(collector, call)["output"]) == (None, "[MASKED]")
 
 
+def test_a_rule_for_every_attribute_leaves_the_shape_of_events(start_collector):
+    collector = start_collector("masking: [{type: attributes, keys: ['*']}]")
+    sent = span({"input.value": "Why?"}, events=[{"name": "retry", "time_unix_nano": 7}])
+    fill_attributes(sent.events[0].attributes, {"reason": "busy"})
+    send(collector, sent)
+    row = stored(collector, sent)
+    assert row["input"] == "[MASKED]"
+    assert row["events"] == [
+        {"name": "retry", "time_unix_nano": 7, "attributes": {"reason": "[MASKED]"}}
+    ]
+
+
 def test_a_bad_rule_stops_the_start_with_its_place(start_collector):
     with pytest.raises(AssertionError, match=r"(?s)masking.*not valid.*masking.*no kind of PII"):
         start_collector("masking: [{type: pattern, pattern: '('}, {type: pii, kinds: [mail]}]")

@@ -26,7 +26,7 @@ MAX_SHORT_CHARS = 48
 
 _SPAN_TEXTS = (
     *("project", "name", "kind", "error", "input", "output", "messages", "tool_calls"),
-    *("documents", "tags", "model", "provider", "policy", "stop_reason", "attributes", "events"),
+    *("documents", "tags", "model", "provider", "policy", "stop_reason", "attributes"),
 )
 _SPAN_IDS = ("session_id", "user_id", "response_id")
 _SCORE_TEXTS = ("project", "name", "label", "reasoning", "error", "evaluator", "rule")
@@ -113,6 +113,10 @@ class Masker:
             return hidden
         return value
 
+    def parts(self, record: dict[str, Any], *keys: str) -> dict[str, Any]:
+        """Mask these values of a record. Its keys are OTLP's own, which no rule is about."""
+        return record | {key: self.value(record[key]) for key in keys}
+
     def hides(self, key: str) -> bool:
         return any(keys.match(key) for keys, _ in self._keys)
 
@@ -137,6 +141,8 @@ class Masker:
         for column in _SPAN_IDS:
             if column in row:
                 row[column] = self.identity(row[column])
+        if "events" in row:
+            row["events"] = [self.parts(event, "name", "attributes") for event in row["events"]]
         if "experiment_id" in row:
             row["experiment_id"] = self._unless_generated(row["experiment_id"])
 
@@ -173,8 +179,6 @@ class Masker:
 
     def _field(self, key: str, item: Any, depth: int) -> Any:
         """A value's name may be what gives it away, as with `password`."""
-        if key == "time_unix_nano" and type(item) is int:
-            return item
         masked = self.value(item, depth)
         text = masked if isinstance(masked, str) else _digits(masked)
         if not text or len(text) > MAX_NAMED_CHARS or parsed(text) is not text:

@@ -154,11 +154,11 @@ def _envelope(span: Span, origin: Origin, masker: Masker) -> str:
         "status_code": span.status_code,
         "flags": span.flags,
         "trace_state": masker.text(span.trace_state),
-        "links": [link | {"attributes": masker.value(link["attributes"])} for link in span.links],
+        "links": [masker.parts(link, "attributes") for link in span.links],
         "dropped_attributes_count": span.dropped[0],
         "dropped_events_count": span.dropped[1],
         "dropped_links_count": span.dropped[2],
-        "scope": masker.value(origin.scope),
+        "scope": masker.parts(origin.scope, *origin.scope),
     }
     return dumps({key: value for key, value in said.items() if value})
 
