@@ -1,5 +1,6 @@
 """The next rows of a range, read once for all the evaluators that stand there."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,12 +18,28 @@ WINDOW_FACTOR = 8
 WINDOW_ROWS = (4096, 65_536)
 
 
+class Parcel:
+    """Rows on their way to workers. Evaluators that get the same ones share the packing."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self._rows = rows
+        self._packed: dict[tuple[int, int], bytes] = {}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def packed(self, start: int, end: int) -> bytes:
+        if (start, end) not in self._packed:
+            self._packed[start, end] = pickle.dumps(self._rows[start:end])
+        return self._packed[start, end]
+
+
 @dataclass(frozen=True)
 class Share:
     """One evaluator's part of a batch. Its lists hold places in the batch's `chosen`."""
 
     places: list[int]  # of `rows`
-    rows: list[Row]
+    rows: Parcel
     unread: list[int]  # left for later, since the batch grew too large
     kept: list[int]  # scored already, in a backfill
 
@@ -64,17 +81,28 @@ def read(
         found = {place_of[row.pop("seq")]: row for row in rows}
 
     shares = {}
+    parcels: dict[object, Parcel] = {}
     for plan in plans:
         mine = [place for place in needed[plan] if place < chosen.num_rows]
         places = [place for place in mine if place in found]
+        # A trace's spans, or a session's traces, go only to the evaluators that read them.
+        unused = plan.rule.target != "span" and not targets.part(plan.job.traits.fields)
+        if (key := (unused, *places)) not in parcels:
+            parcels[key] = Parcel(
+                [_without_parts(found[p]) if unused else found[p] for p in places]
+            )
         shares[plan] = Share(
             places,
-            [found[place] for place in places],
+            parcels[key],
             # Otherwise a missing row has been erased, or has changed and will come again.
             unread=[p for p in mine if p not in found] if size_bytes >= BATCH_BYTES else [],
             kept=sorted(set(range(chosen.num_rows)) - set(mine)) if within.backfill_id else [],
         )
     return Batch(chosen, reached, shares, size_bytes / len(found) if found else None)
+
+
+def _without_parts(row: Row) -> Row:
+    return {name: value for name, value in row.items() if name != "parts"}
 
 
 def _places(mask: pa.Array) -> list[int]:

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import pairwise
 
 from otel_evals import executors
 from otel_evals_collector.scoring import supervision
-from otel_evals_collector.scoring.jobs import Job, Outcome, Row
+from otel_evals_collector.scoring.batches import Parcel
+from otel_evals_collector.scoring.jobs import Job, Outcome
 from otel_evals_collector.scoring.plans import Plan
 from otel_evals_collector.scoring.workers import POOL
 
@@ -37,7 +37,7 @@ class Crew:
         here = 1 if traits.is_vectorised else self.processes
         return plan.rule.concurrency or self._cluster_slots or here
 
-    async def run(self, job: Job, rows: Sequence[Row], jobs: int) -> list[Outcome]:
+    async def run(self, job: Job, rows: Parcel, jobs: int) -> list[Outcome]:
         """Score the rows in `jobs` equal parts. Raises only if every part does."""
         if not rows:
             return []
@@ -53,11 +53,13 @@ class Crew:
         if self._executor:
             self._executor.shutdown(wait=False, cancel_futures=True)
 
-    def _submit(self, job: Job, rows: Sequence[Row], jobs: int) -> list[Future[Outcome]]:
+    def _submit(self, job: Job, rows: Parcel, jobs: int) -> list[Future[Outcome]]:
         executor = self._executor
         assert executor
         is_stale = time.monotonic() - self._counted_at > RECOUNT_S
         if is_stale and isinstance(executor, executors.DaskExecutor):
             self._cluster_slots, self._counted_at = executor.slots(), time.monotonic()
         edges = pairwise(len(rows) * part // jobs for part in range(jobs + 1))
-        return [executor.submit(supervision.run, job, rows[a:b], a) for a, b in edges]
+        return [
+            executor.submit(supervision.run, job, rows.packed(a, b), range(a, b)) for a, b in edges
+        ]

@@ -1,9 +1,10 @@
 """Building and running an evaluator. Only worker processes import this."""
 
 import inspect
+import os
+import pickle
 import sys
 import time
-from collections.abc import Sequence
 
 from otel_evals import gateway
 from otel_evals.errors import OtelEvalsError
@@ -41,19 +42,20 @@ def describe(recipe: Recipe) -> Traits | str:
     return _built[recipe.key][1]
 
 
-def score(job: Job, rows: Sequence[Row], first: int, group: int) -> Outcome | str:
-    """Score the rows, `group` at a time, until the time is up."""
+def score(job: Job, packed: bytes, first: int, places: range, group: int) -> Outcome | str:
+    """Score the rows at `places`, `group` at a time, until the time is up. They start at `first`."""
     if isinstance(fault := describe(job.recipe), str):
         return fault
     bound, mark = _built[job.recipe.key][0], worker_process.mark
     sample_of, now = samples.OF[job.target], time.monotonic
+    rows = pickle.loads(packed)[places.start - first : places.stop - first]
     outcome, made = Outcome({}), []
     began, count = now(), 0
     while count < len(rows) and now() - began < SLICE_S:
-        mark[0] = first + count
+        mark[0] = places[count]
         batch = [sample_of(row) for row in rows[count : count + group]]
         for scores in LOOP.run(bound.arun(batch)) if bound.is_async else bound.run(batch):
-            made += _rows_of(job, scores, first + count, outcome)
+            made += _rows_of(job, scores, places[count], outcome)
             count += 1
     mark[0] = worker_process.NO_SAMPLE
     outcome.columns = by_column(made)
@@ -92,6 +94,7 @@ def _build(recipe: Recipe) -> tuple[Bound, Traits]:
     gateway.configure_credentials(recipe.credentials)
     gateway.configure_prices(PriceList(recipe.prices))
     gateway.configure_cache(recipe.data_folder)
+    os.environ["OTEL_EVALS_DATA_DIR"] = str(recipe.data_folder)  # for an evaluator's own queries
     spec = dict(recipe.spec)
     takes_threshold = "threshold" in spec and _takes_threshold(recipe)
     if not takes_threshold:

@@ -25,6 +25,7 @@ from otel_evals_collector.server.http import read_json, route
 
 # A local collector lingers for about a second, and must be gone five after its last client.
 LAST_SCORING_S = 2.5
+SLOW_LOAD_S = 0.5
 
 
 class Wait(BaseModel):
@@ -51,7 +52,9 @@ class Scoring(Part):
         planner = self._planner
         assert planner and planner.config is config
         self._scheduler.configure(planner.plans, config.scoring)
-        POOL.retire(unless=lambda worker: worker.generation == planner.generation)
+        # A server may now be idle for long, so it keeps only a worker that was slow to start.
+        least_s = 0 if self.collector.options.local else SLOW_LOAD_S
+        POOL.retire(unless=lambda w: w.generation == planner.generation and w.load_s >= least_s)
 
     def routes(self) -> list[BaseRoute]:
         return [

@@ -3,9 +3,6 @@
 This runs in a thread of the collector, or of a Dask worker.
 """
 
-from collections.abc import Sequence
-
-from otel_evals import executors
 from otel_evals.errors import Unavailable
 from otel_evals_collector.scoring.jobs import (
     JUDGE_TIMEOUT_S,
@@ -13,7 +10,6 @@ from otel_evals_collector.scoring.jobs import (
     Job,
     Outcome,
     Recipe,
-    Row,
     Traits,
     by_column,
 )
@@ -35,28 +31,28 @@ def describe(recipe: Recipe) -> Traits | str:
     return answer
 
 
-def run(job: Job, rows: Sequence[Row], first: int) -> Outcome:
-    """Score the rows, or as many as fit in a second or so. Their places count from `first`."""
-    if job.traits.is_async:
-        executors.free_slot()
-    group, fresh = job.traits.group, False
+def run(job: Job, rows: bytes, places: range) -> Outcome:
+    """Score the pickled rows at these places of a batch, or as many as fit in a second or so."""
+    first, group, fresh = places.start, job.traits.group, False
     while True:
         with POOL.worker(job.recipe.generation, job.recipe.key, fresh) as worker:
-            alone = not worker.calls and len(rows) == 1
+            alone = not worker.calls and len(places) == 1
             try:
-                answer: Outcome | str = worker.call(_bounds(job), SCORE, job, rows, first, group)
+                answer: Outcome | str = worker.call(
+                    _bounds(job), SCORE, job, rows, first, places, group
+                )
                 break
             except WorkerLost as error:
                 lost = error
         if lost.place == NO_SAMPLE:
             raise Unavailable(f"{job.traits.title} {lost} while it was being loaded.")
-        suspects = rows[lost.place - first :][:group]
+        suspects = range(lost.place, places.stop)[:group]
         if len(suspects) == 1 and (alone or lost.timed_out):
             kind = "TimeoutError" if lost.timed_out else "WorkerLost"
             failure = job.traits.failure(lost.place, f"{kind}: {job.traits.title} {lost}.")
             return Outcome(by_column(failure))
         # A neighbour, an earlier sample or something outside may be to blame.
-        rows, first, group, fresh = suspects, lost.place, 1, True
+        places, group, fresh = suspects, 1, True
     if isinstance(answer, str):
         raise Unavailable(answer)
     if fresh:

@@ -125,19 +125,25 @@ class Targets:
         size = 0
         with self._cursor() as con, registered(con, "chosen", chosen):
             # In small pieces, since making Python's objects holds up every other thread.
-            for piece in con.sql(self._fetching(chosen, fields)).to_arrow_reader(128):
+            for piece in con.sql(self._fetching(con, chosen, fields)).to_arrow_reader(128):
                 rows += piece.to_pylist()
                 if (size := size + piece.nbytes) >= BATCH_BYTES:
                     break
         return rows, size
 
-    def _fetching(self, chosen: pa.Table, fields: Collection[str] | None) -> str:
+    def _fetching(
+        self, con: DuckDBPyConnection, chosen: pa.Table, fields: Collection[str] | None
+    ) -> str:
         source, target = self._view, self._rule.target
         columns = [c for c in self._columns[source] if c == "seq" or fields is None or c in fields]
         wanted = f"seq {between(chosen)} AND seq IN (SELECT seq FROM chosen)"
-        if target == "session":  # so that only these sessions are summed up
-            wanted += " AND session_id IN (SELECT session_id FROM chosen)"
-        if part := self._part(fields):
+        parts_within = f"seq {between(chosen, 'first_seq')}"
+        if target == "session":  # so that only these sessions are summed up, and their text read
+            theirs = "session_id IN (SELECT session_id FROM chosen)"
+            [(first,)] = con.execute(f"SELECT min(seq) FROM traces WHERE {theirs}").fetchall()
+            wanted += f" AND {theirs}"
+            parts_within += f" AND seq >= {first or 0}"
+        if part := self.part(fields):
             owner, key, members = (
                 ("trace_id", "trace_id", "spans")
                 if target == "trace"
@@ -146,12 +152,12 @@ class Targets:
             columns.append("parts")
             source += (
                 f" LEFT JOIN (SELECT {owner}, list(struct_pack({', '.join(part)})) AS parts"
-                f" FROM {members} WHERE seq {between(chosen, 'first_seq')} AND is_judge IS NOT TRUE"
+                f" FROM {members} WHERE {parts_within} AND is_judge IS NOT TRUE"
                 f" AND {key} IN (SELECT {key} FROM chosen) GROUP BY ALL) USING ({owner})"
             )
         return f"SELECT {', '.join(columns)} FROM {source} WHERE {wanted}"
 
-    def _part(self, fields: Collection[str] | None) -> list[str]:
+    def part(self, fields: Collection[str] | None) -> list[str]:
         """The columns that a sample needs of a trace's spans, or of a session's traces."""
         began = "began := epoch_us(start_time)"
         if self._rule.target == "trace":

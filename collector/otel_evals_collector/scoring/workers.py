@@ -1,5 +1,6 @@
 """Worker processes as their parent sees them: started on demand, watched, and replaced."""
 
+import math
 import mmap
 import os
 import signal
@@ -17,6 +18,7 @@ from typing import Any
 
 import psutil
 
+from otel_evals import executors
 from otel_evals.errors import Unavailable
 from otel_evals_collector.scoring.worker_process import MARK_BYTES, NO_SAMPLE
 
@@ -29,6 +31,7 @@ COMMAND = (
 LOAD_TIMEOUT_S = 300  # imports, and perhaps a model's download
 POLL_S = 0.05
 PATIENCE_S = 0.25  # how long a job may keep the others waiting before they get another process
+HOLD_SLOT_S = 1.5  # on Dask, a job that takes longer lets others run beside it
 IDLE_S = 20
 IDLE_PER_LOAD_S = 100  # one that was slow to start, as with a model, is kept for longer
 
@@ -83,6 +86,7 @@ class Worker:
         """Run the function `module:name` over there. Past a bound, the process is ended."""
         self._mark[0] = place = NO_SAMPLE
         began = time.monotonic()
+        yield_at = began + HOLD_SLOT_S
         try:
             self._connection.send((function, arguments))
             while not self._connection.poll(POLL_S):
@@ -91,6 +95,9 @@ class Worker:
                 elif place == NO_SAMPLE:
                     self.load_s += POLL_S
                 limit_s = LOAD_TIMEOUT_S if place == NO_SAMPLE else bounds.sample_s
+                if time.monotonic() > yield_at:
+                    yield_at = math.inf
+                    executors.free_slot()
                 if not self.alive:  # a child that it forked may still hold the channel open
                     raise EOFError
                 if time.monotonic() - began > limit_s:
