@@ -35,6 +35,7 @@ _KEY_CHARS = 500
 _CREDENTIAL = re.compile(
     r"(^|_)(passw(or)?d|pwd|passphrase|secret|authori[sz]ation|credentials?|cookies?|bearer|jwt)(_|$)"
     r"|(api|access|private|secret|signing|encryption|subscription|license|master)_?keys?$"
+    r"|(^|_)(openai|anthropic|azure|aws|auth|session|client|account|app|ssh)_keys?$|auth_header$"
     r"|(^|_)(auth|dsn|connection_string|database_url)$|(password|secret)s?$"
     r"|(?<!eos_)(?<!bos_)(?<!pad_)(?<!max_)(?<!per_)(?<!stop_)(?<!first_)token$"
 )
@@ -65,7 +66,7 @@ class Beginning(NamedTuple):
 def to_text(value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None) -> str:
     """A string as itself, and anything else as JSON."""
     if issubclass(type(value), str):
-        return _string(str.__str__(value), max_chars, mask)  # type: ignore[arg-type]
+        return _string(str.__str__(value), max_chars, mask)
     if type(value) is Beginning:
         return _string(value.text, max_chars, mask, value.length)
     return to_json(value, max_chars, mask)

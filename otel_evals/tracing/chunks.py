@@ -49,7 +49,8 @@ class Chunk:
         add(key=names.CHUNK_INDEX).value.int_value = self.index
         add(key=names.CHUNK_OFFSET).value.int_value = self.offset
         # One replacement for each lone surrogate, so that the offsets still hold.
-        add(key=names.CHUNK_TEXT).value.string_value = _SURROGATE.sub("\ufffd", self.text)
+        text = self.text if self.text.isascii() else _SURROGATE.sub("\ufffd", self.text)
+        add(key=names.CHUNK_TEXT).value.string_value = text
         add(key=names.CHUNK_TOKEN_OFFSETS).value.string_value = _json(self.token_offsets)
         add(key=names.CHUNK_TOKEN_TIMES_US).value.string_value = _json(self.token_times_us)
         if self.final:

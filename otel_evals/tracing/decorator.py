@@ -136,7 +136,8 @@ class _GeneratorFunction:
                     yield item
 
         is_async = inspect.isasyncgenfunction(function)
-        self._relay, self._stand_in = (arelay, astream) if is_async else (relay, stream)
+        self._relay: Any = arelay if is_async else relay
+        self._stand_in = astream if is_async else stream
         self._function, self._options = function, options
         functools.update_wrapper(self, function)
 

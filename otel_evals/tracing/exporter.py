@@ -274,7 +274,8 @@ class Exporter:
         self._progress_at = time.monotonic()
 
     def _take(self) -> list[tuple[Origin, bytes]]:
-        records, size = [], 0
+        records: list[tuple[Origin, bytes]] = []
+        size = 0
         try:
             while size < BATCH_BYTES and len(records) < self._batch_size:
                 records.append(self._queue.popleft())

@@ -33,7 +33,7 @@ def watch(pipeline: Pipeline) -> None:
     elif process.daemon:  # it may be ended by a signal, and nobody would look for its journal
         pipeline.exporter.is_synchronous = True
     if os.getpid() != runtime.importer_pid or multiprocessing.parent_process():
-        os._exit = _exit  # type: ignore[assignment]
+        os._exit = _exit
 
 
 class _Bequest:

@@ -43,8 +43,9 @@ class _Processor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: context.Context | None = None) -> None:
         around = context.get_current() if parent_context is None else parent_context
-        own = span.attributes or {}
-        span.set_attributes({k: v for k, v in inherited_in(around).items() if k not in own})
+        if inherited := inherited_in(around):
+            own = span.attributes or {}
+            span.set_attributes({k: v for k, v in inherited.items() if k not in own})
 
     def on_end(self, span: ReadableSpan) -> None:
         if (pipeline := runtime.active) and span.context.trace_flags.sampled:

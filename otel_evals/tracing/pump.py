@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 from otel_evals.errors import StreamStopped
 from otel_evals.tracing.closing import aclose, close, first_step
-from otel_evals.tracing.shapes import Reader, TextHook, saying
+from otel_evals.tracing.shapes import Reader, TextHook
+from otel_evals.tracing.stop_message import saying
 
 # A string is passed on whole, unless that would keep back this much text that has passed.
 _SPLIT_CHARS = 24

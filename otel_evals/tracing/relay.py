@@ -97,7 +97,7 @@ async def arelay(source: Any, opener: Opener) -> AsyncGenerator[Any, Any]:
     read = None if recording.holdback else recording.read
     items = apump(source, recording.holdback) if recording.holdback else source
     send = getattr(items, "asend", None) or (lambda _: anext(items))
-    step = partial(first_step, send)
+    step: Callable[[Any], Any] = partial(first_step, send)
     value = failure = None
     try:
         while True:

@@ -32,7 +32,7 @@ def follower_for(result: Any) -> Follower | None:
         return None if is_handle else _iterator
     if kind.__name__.endswith("StreamManager") and is_from_provider(result):
         return _Manager
-    if hasattr(kind, "stream_response") and hasattr(result, "body_iterator"):
+    if hasattr(kind, "init_headers") and hasattr(result, "body_iterator"):
         return _response
     return None
 

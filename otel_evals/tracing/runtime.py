@@ -15,10 +15,6 @@ active: Pipeline | None = None
 importer_pid = os.getpid()  # any other process that sees this is a fork
 
 
-def is_active() -> bool:
-    return active is not None
-
-
 def ensure_active() -> None:
     """Start tracing to the current connection, unless `init` has been called."""
     if active is None:

@@ -7,7 +7,6 @@ is imported.
 from __future__ import annotations
 
 import codecs
-import copy
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -21,11 +20,7 @@ Fields = Callable[[str], Any]
 
 # A helper's stream says the same text up to three times. Only its earliest form counts.
 _DELTA, _REPEATED_DELTA, _SUMMARY = range(3)
-
-
-def text_of(item: object) -> str | None:
-    """The text of one item taken alone: "" if it has none, and None if its shape is unknown."""
-    return Reader().read(item)
+_USUAL = ("ChatCompletionChunk", "RawContentBlockDeltaEvent")
 
 
 def is_from_provider(value: object) -> bool:
@@ -37,7 +32,8 @@ def fields_of(value: Any) -> Fields:
     if isinstance(value, dict):
         return value.get
     if hasattr(value, "__pydantic_fields_set__"):  # where a missing attribute is slow
-        return vars(value).get
+        fields: dict[str, Any] = vars(value)
+        return fields.get
     return lambda name: getattr(value, name, None)
 
 
@@ -47,6 +43,7 @@ class Reader:
     def __init__(self, text: TextHook | None = None) -> None:
         self._hook = text
         self._decoder: codecs.IncrementalDecoder | None = None
+        self._usual: type | None = None
         self._form = _SUMMARY
         self._summaries = ""
         self._provider: str | None = None
@@ -59,7 +56,7 @@ class Reader:
     def read(self, item: object) -> str | None:
         """The item's text: "" if it has none, and None if it cannot be read."""
         try:
-            text = self._known(item)
+            text = (type(item) is self._usual and self._more_text(item)) or self._known(item)
         except Exception:
             text = None
         if self._hook is None:
@@ -94,12 +91,26 @@ class Reader:
             calls.append({"id": call["id"], "name": call["name"], "arguments": arguments})
         return calls
 
+    def _more_text(self, item: Any) -> str | None:
+        """A short cut for nearly all of a provider's stream: a delta with text and nothing else."""
+        if type(item).__name__ == "RawContentBlockDeltaEvent":
+            text = vars(item.delta).get("text")
+        elif len(item.choices) == 1 and item.usage is None and item.id == self._response:
+            [choice] = item.choices
+            delta = choice.delta
+            text = None if choice.index or not delta or delta.tool_calls else delta.content
+        else:
+            return None
+        return text if type(text) is str and self._form == _DELTA else None
+
     def _known(self, item: Any) -> str | None:
         if isinstance(item, str):
             return item
         if isinstance(item, bytes | bytearray | memoryview):
             self._decoder = self._decoder or codecs.getincrementaldecoder("utf-8")()
             return self._decoder.decode(bytes(item))
+        if self._usual is None and type(item).__name__ in _USUAL and is_from_provider(item):
+            self._usual = type(item)
         get = fields_of(item)
         if isinstance(choices := get("choices"), list):
             return self._completion(get, choices)
@@ -127,10 +138,7 @@ class Reader:
 
     def _identify(self, provider: str, get: Fields) -> None:
         self._provider = provider
-        if (response := get("id")) != self._response:
-            if self._response is not None:
-                self._form, self._summaries = _SUMMARY, ""
-            self._response = response
+        self._response = get("id")
         self._model = get("model") or self._model
 
     def _count(self, name: str, count: object) -> None:
@@ -257,62 +265,3 @@ class Reader:
             return self._once(_SUMMARY, get("content") or get("refusal"))
         silent = ("input_json", "thinking", "signature", "citation", "compaction", "error", "ping")
         return "" if kind in silent or kind.startswith(("tool_calls.", "logprobs.")) else None
-
-
-def saying(text: str, like: Any) -> Any:
-    """`text` in the shape of the item `like`, so that the caller's loop can go on reading it.
-
-    For a shape that is not known, it is the text itself.
-    """
-    if isinstance(like, bytes | bytearray | memoryview):
-        return text.encode()
-    with suppress(Exception):
-        item = copy.deepcopy(like)
-        if _rewrite(item, text):
-            return item
-    return text
-
-
-def _rewrite(item: Any, text: str) -> bool:
-    """Put `text` in the place of the item's own, and clear whatever else repeats that."""
-    get = fields_of(item)
-    kind = get("type")
-    if choices := get("choices"):
-        choice = fields_of(choices[0])
-        _replace(choices[0], logprobs=None, text=text)
-        _replace(choice("delta") or choice("message"), refusal=None, parsed=None)
-        if said := choice("delta") or choice("message"):
-            _put(said, "content", text)
-    elif kind == "chunk":
-        _put(item, "snapshot", None)
-        return _rewrite(get("chunk"), text)
-    elif kind == "content_block_delta":
-        _put(get("delta"), "text", text)
-    elif kind == "message":
-        block = next(block for block in get("content") if fields_of(block)("text"))
-        _replace(block, text=text, citations=None, parsed_output=None)
-        _put(item, "content", [block])
-    elif kind in ("response.output_text.delta", "content.delta", "text"):
-        _replace(item, delta=text, text=text, snapshot=text, parsed=None, logprobs=[])
-    elif get("object") == "response":
-        message = next(part for part in get("output") if fields_of(part)("type") == "message")
-        part = fields_of(message)("content")[0]
-        _replace(part, text=text, refusal=text, annotations=[], logprobs=[], parsed=None)
-        _put(message, "content", [part])
-        _put(item, "output", [message])
-    else:
-        return False
-    return True
-
-
-def _replace(target: Any, **values: Any) -> None:
-    for name, value in values.items():
-        if fields_of(target)(name) is not None:
-            _put(target, name, value)
-
-
-def _put(target: Any, name: str, value: Any) -> None:
-    if isinstance(target, dict):
-        target[name] = value
-    else:
-        setattr(target, name, value)

@@ -82,6 +82,7 @@ def test_text_in_any_script_can_be_searched(traced):
         *("api_key", "apiKey", "X-API-Key", "OPENAI_API_KEY", "password", "db_password", "passwd"),
         *("Authorization", "client_secret", "access_token", "token", "cookie", "private_key"),
         *("aws_secret_access_key", "credentials", "Set-Cookie", "auth", "password2", "api_key_2"),
+        *("openai_key", "auth_header"),
     ],
 )
 def test_credentials_are_not_recorded_at_any_depth(name):

@@ -3,6 +3,7 @@ import contextlib
 import gc
 import itertools
 
+import anyio
 import cloudpickle
 import pytest
 from hypothesis import given
@@ -223,6 +224,26 @@ def test_caller_that_leaves_still_has_the_violation_recorded(traced, guard):
 
     for _ in chat():
         break
+    assert traced.rows("passed", "scores", "1") == [(False,)]
+
+
+def test_cancelled_reader_still_has_the_violation_recorded(traced, guard):
+    """Starlette ends a response in this way when its client disconnects."""
+
+    @oe.observe(guard=guard)
+    async def chat(scope):
+        yield "Here is the card that you asked for: "
+        yield "4111 1111 1111 1111"
+        scope.cancel()
+        await asyncio.sleep(60)
+
+    async def main():
+        with anyio.CancelScope() as scope:
+            async for _ in chat(scope):
+                pass
+        await asyncio.to_thread(eventually, lambda: traced.rows("1", "scores", "1"), 10)
+
+    asyncio.run(main())
     assert traced.rows("passed", "scores", "1") == [(False,)]
 
 

@@ -3,8 +3,10 @@ import pytest
 from tests.harness import eventually, run_script
 
 PRELUDE = """
-import multiprocessing, os, signal, sys
+import multiprocessing, os, signal, sys, warnings
 import otel_evals as oe
+
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")
 
 @oe.observe
 def work(n):
