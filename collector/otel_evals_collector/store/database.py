@@ -15,7 +15,7 @@ from otel_evals_collector.store import migrations
 # A checkpoint rewrites the last, partly filled row group, and fetching one row decompresses its
 # neighbours. Both are cheaper with groups well under DuckDB's usual 122,880 rows.
 ROW_GROUP_SIZE = 16384
-FORMAT = f"ROW_GROUP_SIZE {ROW_GROUP_SIZE}, STORAGE_VERSION 'v2.0.0'"
+FORMAT = f"ROW_GROUP_SIZE {ROW_GROUP_SIZE}, BLOCK_SIZE 65536, STORAGE_VERSION 'v2.0.0'"
 READERS_GRACE_S = 5
 _COMPANIONS = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
 
