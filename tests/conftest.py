@@ -18,6 +18,14 @@ for name in os.environ.keys() - clean_env().keys():
     del os.environ[name]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_spools(tmp_path_factory):
+    """Spans that a test leaves unsent must not land in the user's own cache folder."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    os.environ.setdefault("HF_HOME", os.path.join(cache, "huggingface"))  # models stay cached
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def start_collector(tmp_path):
     """Start collectors of a test's own: `start_collector(config, files={...}, token=...)`."""
