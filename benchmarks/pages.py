@@ -1,7 +1,7 @@
 """How long each page takes to answer at a million spans, and how a long trace feels in Chromium.
 
 Every trace has a score, a fifth of the model calls are streams, and there are labels, a dataset
-and two experiments. A figure is the median of five requests, each for another row where the page
+and twenty experiments. A figure is the median of five requests, each for another row where the page
 is of one row. Each answer is checked for what it must show.
 """
 
@@ -34,14 +34,13 @@ EXPERIMENTS = """
 import otel_evals as oe
 
 dataset = oe.Dataset.create(name="sums")
-dataset.insert(
-    [oe.NewDatasetItem(inputs={{"n": n}}, expected_outputs={{"twice": 2 * n}}) for n in range({items})]
-)
+sums = [({{"n": n}}, {{"twice": 2 * n}}) for n in range({items})]
+dataset.insert([oe.NewDatasetItem(inputs=given, expected_outputs=due) for given, due in sums])
 
 def correct(output, twice):
     return output.endswith(f" {{twice}}")
 
-for name, wrong in (("before", 7), ("after", 5)):
+for wrong, name in enumerate([*map(str, range(18)), "before", "after"], 2):
     def task(n):
         return "Twice that number, as far as I can tell, is " + str(2 * n + (n % wrong == 0))
     oe.evaluate(dataset=dataset, task=task, evaluators=[correct], name=name, quiet=True)

@@ -78,5 +78,5 @@ def parse(response):
 def page(collector, path, status=200, /, **params):
     """A page's main part."""
     response = collector.http.get(path, params=params or None)
-    assert response.status_code == status, response.text[-2000:] + collector.log[-3000:]
+    assert response.status_code == status, parse(response).one("main").text + collector.log[-1500:]
     return parse(response).one("main")

@@ -1,6 +1,7 @@
 import csv
 import io
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.web.reading import page
@@ -49,7 +50,9 @@ def test_a_download_has_every_row_and_no_formula(site):
     query = "SELECT range AS n, '=1+1' AS text FROM range(700)"
     console = page(site, "/sql", q=query)
     assert "700 rows" in console.text and len(console.rows) == 500
-    as_csv, as_json = (site.http.get(a["href"]) for a in console.all("a", having="download"))
+    links = console.all("a", having="download")
+    as_csv, as_json, as_parquet = (site.http.get(link["href"]) for link in links)
+    assert pq.read_table(io.BytesIO(as_parquet.content))["n"].to_pylist() == list(range(700))
     rows = list(csv.reader(io.StringIO(as_csv.content.decode("utf-8-sig"))))
     assert (len(rows), rows[0], rows[-1]) == (701, ["n", "text"], ["699", "'=1+1"])
     assert as_json.json()["rows"][-1] == [699, "=1+1"]

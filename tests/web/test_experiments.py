@@ -70,9 +70,7 @@ def test_a_comparison_pairs_by_content_and_knows_when_lower_is_better(site, proj
         for name, made in (("old", {1: 5, 2: 5, 3: 5, 4: 5}), ("new", {3: 6, 2: 9, 1: 0, 7: 1})):
             dataset = oe.Dataset.create(name=name)
             dataset.insert([oe.NewDatasetItem(inputs={"n": n}) for n in made])
-            oe.evaluate(
-                dataset=dataset, task=lambda n: made[n], evaluators=[mistakes], name=name, quiet=True
-            )
+            oe.evaluate(dataset=dataset, task=lambda n: made[n], evaluators=[mistakes], name=name)
         """,
         OTEL_EVALS_PROJECT=project,
     )

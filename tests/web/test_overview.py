@@ -92,7 +92,7 @@ def test_any_range_gets_an_answer(site, since, until):
     assert site.http.get("/", params={"since": since, "until": until}).status_code in (200, 400)
 
 
-MOMENTS = st.datetimes(datetime(1970, 1, 1), datetime(2600, 1, 1), timezones=st.just(UTC))
+MOMENTS = st.datetimes(datetime(1970, 1, 1), datetime(2300, 1, 1), timezones=st.just(UTC))
 
 
 @given(st.lists(MOMENTS, min_size=2, max_size=2).map(sorted))

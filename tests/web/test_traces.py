@@ -22,6 +22,7 @@ def orders(listing):
         ({"q": "ORDER 17?"}, [17]),
         ({"q": "order 1."}, []),
         ({"q": "%"}, []),
+        ({"q": "S"}, list(range(59, 9, -1))),
         ({"q": "timed out"}, [59, 49, 39, 29, 19, 9]),
         ({"status": "error"}, [59, 49, 39, 29, 19, 9]),
         ({"model": "gpt-4o"}, list(range(57, -1, -3))),
@@ -142,6 +143,17 @@ def test_a_huge_text_is_cut_on_the_page_and_whole_in_the_json(site, project):
     assert len(site.http.get(world.page_of(span)).content) < 100_000
     [link] = (a for a in page(site, world.page_of(span)).all("a") if a.text == "JSON")
     assert site.http.get(link["href"]).json()["input"] == "word " * 200_000
+
+
+@pytest.mark.parametrize("depth", [150, 252, 300, 900, 100_000])
+def test_deeply_nested_json_is_shown(site, project, depth):
+    nested = '{"a":' * depth + "1" + "}" * depth
+    calls = f'[{{"name": "call", "arguments": {nested}}}]'
+    span = world.root(project, nested, nested, more={"otel_evals.tool_calls": calls})
+    otlp.send(site, span)
+    assert '"a"' in page(site, "/traces", project=project).rows[0][1]
+    [link] = (a for a in page(site, world.page_of(span)).all("a") if a.text == "JSON")
+    assert site.http.get(link["href"]).json()["input"] == nested
 
 
 def test_a_long_json_input_is_previewed_by_its_values(site, project):

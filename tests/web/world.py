@@ -52,8 +52,8 @@ dataset = oe.Dataset.create(name="capitals " + HTML, description=HTML)
 for part in (list(capitals)[:2], list(capitals)[2:]):
     dataset.insert(
         [
-            oe.NewDatasetItem(inputs={{"country": name}}, expected_outputs={{"city": capitals[name]}})
-            for name in part
+            oe.NewDatasetItem(inputs={{"country": it}}, expected_outputs={{"city": capitals[it]}})
+            for it in part
         ]
     )
 
@@ -235,7 +235,8 @@ def every_page(data):
         "/experiments",
         *(f"/experiments/{run}" for run in data.runs.values()),
         "/compare?a=before&b=after",
-        f"/review?{urlencode({'trace': data.marked[0].trace_id.hex(), 'label': HTML, 'choices': HTML})}",
+        "/review?"
+        + urlencode({"trace": data.marked[0].trace_id.hex(), "label": HTML, "choices": HTML}),
         "/agreement",
         "/sql?" + urlencode({"q": f"SELECT name, trace_id, $${HTML}$$ FROM traces"}),
     ]

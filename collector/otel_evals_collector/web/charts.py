@@ -11,7 +11,11 @@ from otel_evals_collector.web import display
 
 MAX_BUCKETS = 48
 COLOURS = ("c1", "c2", "c3", "c4", "c5", "c6")  # classes of the stylesheet
-_STEPS_S = (1, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+_STEPS = [
+    *(timedelta(seconds=n) for n in (0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30)),
+    *(timedelta(minutes=n) for n in (1, 2, 5, 10, 15, 30)),
+    *(timedelta(hours=n) for n in (1, 2, 3, 6, 12)),
+]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Values = Sequence[float | None]
@@ -21,21 +25,20 @@ class Buckets:
     """Equal stretches of time, of a round length, that cover `first` to `last`."""
 
     def __init__(self, first: datetime, last: datetime) -> None:
-        start, end = (max(0, (moment - _EPOCH) // timedelta(seconds=1)) for moment in (first, last))
+        start, end = (max(moment, _EPOCH) - _EPOCH for moment in (first, last))
         least = (end - start) / MAX_BUCKETS
-        self.step_s = next((s for s in _STEPS_S if s >= least), math.ceil(least / 86400) * 86400)
+        days = timedelta(days=math.ceil(least / timedelta(days=1)))
+        self.step = next((step for step in _STEPS if step >= least), days)
         # A handful of traces from one moment should not be one bar as wide as the chart.
-        self.count = max(12, end // self.step_s - start // self.step_s + 1)
-        self._start_s = (end // self.step_s - self.count + 1) * self.step_s
-        self.edges = [
-            _EPOCH + timedelta(seconds=self._start_s + place * self.step_s)
-            for place in range(self.count + 1)
-        ]
+        self.count = max(12, end // self.step - start // self.step + 1)
+        self._start = (end // self.step - self.count + 1) * self.step
+        self.edges = [_EPOCH + self._start + place * self.step for place in range(self.count + 1)]
         self.labels = [display.iso(edge) for edge in self.edges]
 
     def of(self, column: str) -> str:
         """SQL for the number of the bucket that a time falls in."""
-        return f"(epoch_us({column}) - {self._start_s * 10**6}) // {self.step_s * 10**6}"
+        start, step = (span // timedelta(microseconds=1) for span in (self._start, self.step))
+        return f"(epoch_us({column}) - {start}) // {step}"
 
     def spread(self, by_bucket: Mapping[int, float | None]) -> Values:
         return [by_bucket.get(place) for place in range(self.count)]
@@ -95,6 +98,11 @@ class Chart:
     def line(self, place: int) -> str:
         """The SVG path of one series' line."""
         return "".join("M" + "L".join(run) for run in self._runs(place) if len(run) > 1)
+
+    def bridge(self, place: int) -> str:
+        """The SVG path through every point, drawn faintly, which leads the eye over the gaps."""
+        runs = self._runs(place)
+        return "M" + "L".join(point for run in runs for point in run) if len(runs) > 1 else ""
 
     def dots(self, place: int) -> str:
         """The SVG path of the points that have no neighbour to be joined to."""

@@ -42,7 +42,8 @@ def outcome(score: Mapping[str, Any]) -> str:
         return str(score["label"])
     if score["value"] is None and score["passed"] is not None:
         return "pass" if score["passed"] else "fail"
-    return number(score["value"])
+    value = score["value"]
+    return number(round(value, 3) if value and abs(value) >= 0.001 else value)
 
 
 def duration(ms: float | None) -> str:
@@ -72,9 +73,9 @@ def iso(moment: datetime) -> str:
 def parsed(text: Any) -> Any:
     """The object or array that `text` spells in JSON, or else `text` itself."""
     if isinstance(text, str) and text.lstrip()[:1] in ("{", "["):
-        # The standard parser keeps integers of any size exact.
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
+        # This parser keeps integers of any size exact, and refuses what is too deep to print.
+        with suppress(ValueError, TypeError):
+            return pydantic_core.from_json(text)
     return text
 
 
@@ -101,6 +102,12 @@ def cell(value: Any) -> str:
     """The start of any value that a query can give."""
     text = to_json(value).decode() if isinstance(value, list | dict | bool) else str(value)
     return text if len(text) <= CELL_CHARS else f"{text[:CELL_CHARS]}…"
+
+
+def objects(text: str | None) -> list[dict[str, Any]]:
+    """The items of a JSON column that holds a list. One nested too deeply is stored as text."""
+    value = from_json(text)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def from_json(text: str | None) -> Any:

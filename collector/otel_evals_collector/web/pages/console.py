@@ -15,7 +15,7 @@ from otel_evals_collector.web.visit import Visit
 
 SHOWN_ROWS = 500
 SHOWN_CELLS = 10_000
-DOWNLOADS = ("csv", "json")
+DOWNLOADS = ("csv", "json", "parquet")
 # A column of one of these names links to the page of each value.
 LINKED = {
     "trace_id": "/traces",
@@ -77,7 +77,7 @@ def console(visit: Visit) -> Response:
             result, rows = QueryResult(table), QueryResult(shown).rows
     except (InvalidInput, TooLarge) as error:
         problem, status = str(error), error.http_status
-    except (OverflowError, ValueError, TypeError) as error:
+    except (OverflowError, ValueError, TypeError, NotImplementedError) as error:
         problem, status = f"A value cannot be shown ({error}). Cast it to VARCHAR.", 400
     return visit.page(
         "sql.html",
@@ -109,7 +109,12 @@ def _download(result: QueryResult, format: str) -> Response:
     elif format == "json":
         body = formats.to_json({"columns": result.columns, "rows": result.rows})
         media_type = "application/json"
+    elif format == "parquet":
+        import pyarrow.parquet as pq
+
+        pq.write_table(result.arrow(), file := io.BytesIO(), compression="zstd")
+        body, media_type = file.getvalue(), "application/vnd.apache.parquet"
     else:
-        raise InvalidInput("`download` is csv or json.")
+        raise InvalidInput(f"`download` is one of {', '.join(DOWNLOADS)}.")
     headers = {"content-disposition": f'attachment; filename="query.{format}"'}
     return Response(body, 200, rendering.HEADERS | headers, media_type)

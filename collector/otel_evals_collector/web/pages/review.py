@@ -61,7 +61,7 @@ def review(visit: Visit) -> Response:
         documents=[
             document
             for span in records.spans(visit, trace, "documents")
-            for document in display.from_json(span["documents"]) or ()
+            for document in display.objects(span["documents"])
         ],
         scores=[score for score in given if score["source"] != "human"],
         label=next((s for s in given[::-1] if (s["source"], s["name"]) == ("human", name)), None),

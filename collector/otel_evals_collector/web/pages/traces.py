@@ -1,8 +1,10 @@
 """The list of traces, one trace, and one of its spans."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
+import orjson
 from starlette.responses import Response
 
 from otel_evals.errors import InvalidInput, NotFound
@@ -13,7 +15,10 @@ from otel_evals_collector.web.visit import Row, Visit
 
 ROWS_A_PAGE = 5000
 _TRACE_ID = re.compile("[0-9a-fA-F]{32}")
-_JSON_COLUMNS = ("messages", "tool_calls", "documents", "tags", "attributes", "events", "resource")
+_JSON_COLUMNS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("messages", "tool_calls", "documents", "events"), display.objects),
+    **dict.fromkeys(("tags", "attributes", "resource", "otlp"), display.from_json),
+}
 
 
 def listing(visit: Visit) -> Response:
@@ -76,9 +81,9 @@ def span_panel(visit: Visit) -> Response:
 
 def span_json(visit: Visit) -> Response:
     """The whole of a span whose texts are too long to show."""
-    response = json_response(
-        _span(visit, records.trace(visit, visit["trace_id"]), visit["span_id"])
-    )
+    span = _span(visit, records.trace(visit, visit["trace_id"]), visit["span_id"])
+    nested = {name: orjson.Fragment(span[name]) for name in _JSON_COLUMNS if span[name]}
+    response = json_response(span | nested)
     response.headers.update(rendering.HEADERS)
     return response
 
@@ -87,11 +92,12 @@ def _span(visit: Visit, trace: Row, span_id: str) -> Row:
     found = records.spans(visit, trace, "*", span_id)
     if not found:
         raise NotFound(f"This trace has no span {span_id}.")
-    return found[0] | {name: display.from_json(found[0][name]) for name in (*_JSON_COLUMNS, "otlp")}
+    return found[0]
 
 
 def _detail(visit: Visit, trace: Row, span_id: str) -> dict[str, Any]:
     span = _span(visit, trace, span_id)
+    span |= {name: read(span[name]) for name, read in _JSON_COLUMNS.items()}
     # The root speaks for the trace, so it also shows the scores that are of no one span.
     speaks = span["span_id"] == (trace["root_span_id"] or span["span_id"])
     scores = visit.rows(

@@ -177,5 +177,4 @@ function renew(region, page) {
 }
 
 localiseTimes(document);
-$(".top nav")?.scrollTo({ left: ($(".top [aria-current]")?.offsetLeft ?? 0) - innerWidth / 2 });
 setTimeout(follow, POLL_MS);
