@@ -263,7 +263,7 @@ class Dataset(BaseModel):
 
     def export(self, file_path: File, version: int | None = None) -> None:
         """Write a `.csv` or `.jsonl` file. Imported with no columns named, it gives these items."""
-        export.to_file(file_path, [*self.get_items(version)], export.WRITERS)
+        export.to_file(file_path, self.get_items(version), export.WRITERS)
 
     def df(self, version: int | None = None) -> pandas.DataFrame:
         """A row an item, with columns such as `inputs.question`. Needs the `pandas` extra."""

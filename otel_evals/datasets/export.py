@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -22,8 +23,10 @@ def to_file(
     path = Path(file)
     if not (write := writers.get(format or path.suffix.lower()[1:])):
         raise InvalidInput(f"Cannot tell the format of {path}. End it in .csv or .jsonl.")
+    rest = iter(rows)
+    first = [*islice(rest, 1)]  # if there is nothing to be had, an older file stays
     with path.open("w", encoding="utf-8", newline="") as out:
-        write(rows, out)
+        write(chain(first, rest), out)
 
 
 def write_jsonl(items: Iterable[DatasetItem], out: TextIO) -> None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from otel_evals.attributes import PROJECT
 from otel_evals.datasets.items import DatasetItem
 from otel_evals.errors import StreamStopped
 from otel_evals.evaluators.task_result import TaskResult
@@ -60,6 +61,7 @@ class Pace:
 class Attempts:
     callee: Callee
     experiment_id: str
+    project: str | None
     timeout_s: float | None
     retries: int
     pace: Pace
@@ -143,6 +145,9 @@ class _Trial:
 
     def __enter__(self) -> "_Trial":
         self._trace = trace = self._scope.__enter__()
+        if project := self._rules.project:
+            trace.annotate(attributes={PROJECT: project})
+            trace.inherited = trace.inherited | {PROJECT: project}
         item = self._job.item
         self._run = ExperimentItem(item.id, self._job.repetition, trace.trace_id, trace.span_id)
         self._run.attempts, self._run.start_us = 0, time.time_ns() // 1000

@@ -21,6 +21,7 @@ class Plan:
     evaluator_timeout_s: float | None
     retries: int
     rate_limit: float | None
+    project: str | None  # the dataset's, where that is not the one that traces go to anyway
 
     def runner(self) -> Runner:
         return Runner(self.evaluators, self.mapping, self.evaluator_timeout_s)

@@ -81,7 +81,7 @@ def _title(run: ExperimentInfo) -> str:
     times = f" x {run.repetitions}" if run.repetitions > 1 else ""
     return (
         f"{run.name} ({run.id}) on {run.dataset_name} v{run.dataset_version}, "
-        f"{run.item_count} items{times}"
+        f"{run.item_count} item{'s' * (run.item_count != 1)}{times}"
     )
 
 

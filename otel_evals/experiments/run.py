@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Any, TypedDict
 from uuid import uuid4
 
-from otel_evals import executors, options
+from otel_evals import connection, executors, options
 from otel_evals.datasets import wire
 from otel_evals.datasets.dataset import Dataset, items_of
 from otel_evals.errors import Conflict, InvalidInput, NotFound, OtelEvalsError
@@ -65,12 +65,12 @@ class Run:
         self._git = in_thread(_git_state)
         self._given, self._quiet, self._runner_id = given, given.get("quiet", False), str(uuid4())
         callee = Callee(task)
-        self._task_name, self._plan = callee.name, _plan(callee, evaluators, given)
-        # Now, so that each evaluator takes its version along to a worker that lacks its source.
-        self._evaluators = described(self._plan.evaluators)
         if not isinstance(dataset, Dataset | str):
             raise InvalidInput("`dataset` must be a Dataset, or the name of one.")
         dataset = Dataset.get_by_name(dataset) if isinstance(dataset, str) else dataset.refresh()
+        self._task_name, self._plan = callee.name, _plan(callee, evaluators, dataset, given)
+        # Now, so that each evaluator takes its version along to a worker that lacks its source.
+        self._evaluators = described(self._plan.evaluators)
         self._resumed = _to_resume(dataset, given)
         version = self._resumed.dataset_version if self._resumed else given.get("dataset_version")
         self._new = messages.NewExperiment(
@@ -180,7 +180,7 @@ class Run:
         report("completed", 60)
 
 
-def _plan(callee: Callee, evaluators: Iterable[Any], given: Options) -> Plan:
+def _plan(callee: Callee, evaluators: Iterable[Any], dataset: Dataset, given: Options) -> Plan:
     def positive(name: str) -> Any:
         value = given.get(name)
         if value is None:
@@ -200,6 +200,7 @@ def _plan(callee: Callee, evaluators: Iterable[Any], given: Options) -> Plan:
         evaluator_timeout_s=positive("evaluator_timeout_s") or timeout_s,
         retries=options.count("retries", given.get("retries", 0), 0),
         rate_limit=positive("rate_limit"),
+        project=None if dataset.project == connection.current().project else dataset.project,
     )
 
 

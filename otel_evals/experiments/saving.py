@@ -13,7 +13,7 @@ from otel_evals.experiments.stage import Stage
 from otel_evals.experiments.workers import Deliver
 from otel_evals.tracing import runtime
 
-BATCH = 2000
+BATCH = 4000
 # A collector that restarts in this time costs the run nothing.
 PATIENCE_S = 60.0
 LAST_SAVE_S = 10.0

@@ -72,7 +72,7 @@ def run_here(
     count = min(count, len(jobs))
     scorer = Scorer(runner, deliver, loop)
     attempts = Attempts(
-        *(callee, experiment_id, plan.timeout_s, plan.retries),
+        *(callee, experiment_id, plan.project, plan.timeout_s, plan.retries),
         *(Pace(plan.rate_limit), loop or LOOP.run(_running_loop()), stopping),
     )
     waiting = iter(jobs)  # a list's iterator gives each job to one thread only

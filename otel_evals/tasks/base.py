@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from otel_evals.evaluators.task_result import TaskResult
@@ -22,11 +23,11 @@ class Task(ABC):
 
     max_workers: int | None = None  # items at once, where the run does not say
 
-    @property
+    @cached_property
     def name(self) -> str:
         return type(self).__name__
 
-    @property
+    @cached_property
     def required_schema(self) -> DatasetSchema:
         return DatasetSchema()
 

@@ -82,7 +82,7 @@ class _Parameters:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         try:
-            parameters = [*inspect.signature(function).parameters.values()]
+            parameters = [*_signature(function).parameters.values()]
         except ValueError as error:
             raise InvalidInput(f"The task's parameters cannot be read: {error}.") from error
         self._fixed = function.keywords if isinstance(function, functools.partial) else {}
@@ -126,6 +126,18 @@ class _Parameters:
             f"No input is called {name!r}.{suggestion(name, unused)} A parameter called `inputs` "
             "gets all of them."
         )
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """A wrapper that takes just `*args, **kwargs` has the parameters of the function it holds."""
+    signature = inspect.signature(function)
+    kinds = [parameter.kind.name for parameter in signature.parameters.values()]
+    if kinds == ["VAR_POSITIONAL", "VAR_KEYWORD"] and inspect.isfunction(function):
+        held = inspect.getclosurevars(function).nonlocals.values()
+        inner = [one for one in held if inspect.isroutine(one) and one is not function]
+        if len(inner) == 1:
+            return _signature(inner[0])
+    return signature
 
 
 def _reader(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Callable[[Any], Any] | None:

@@ -10,6 +10,7 @@ import pytest
 
 import otel_evals as oe
 from tests.harness import CLI, clean_env, eventually, run
+from tests.mock_llm import MockLLM
 
 MINE = """
 import os, time
@@ -117,6 +118,18 @@ def test_a_task_registered_in_the_tasks_folder_is_found_by_name(cli, numbers, tm
     )
     assert "my_task" in cli("tasks --import tasks/my_task.py")
     assert "exact_match" in [one["name"] for one in json.loads(cli("evaluators --json"))]
+
+
+def test_a_built_in_task_and_its_judge_run_from_the_settings_in_dotenv(cli, tmp_path):
+    (tmp_path / "reviews.csv").write_text("input\nLovely\n")
+    with MockLLM() as llm, (tmp_path / ".env").open("a") as settings:
+        print(*(f"{name}={value}" for name, value in llm.env.items()), sep="\n", file=settings)
+        settings.flush()
+        llm.script("positive")
+        cli("create-dataset --name reviews --path-to-csv reviews.csv")
+        judge = "sentiment_classification_is_accurate"
+        assert "1 of 1" in cli(f"run -n r -d reviews -t classify_sentiment -e {judge}")
+    assert "Lovely" in llm.requests[1].text
 
 
 @pytest.mark.parametrize(

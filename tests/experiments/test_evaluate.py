@@ -232,6 +232,29 @@ def test_resuming_after_ctrl_c_runs_only_what_is_missing(numbers, kind):
     assert calls[7:] == [0]
 
 
+def test_a_run_that_is_resumed_elsewhere_stops_and_doubles_nothing(numbers):
+    dataset, began = numbers(3), []
+
+    def task(n):
+        if not began:
+            began.append(True)
+            evaluate(dataset, task, name="shared", resume=True)
+        return n
+
+    with pytest.raises(Conflict, match="Another process has resumed"):
+        evaluate(dataset, task, name="shared")
+    [experiment] = oe.Experiment.list(dataset_id=dataset.id)
+    assert (experiment.status, experiment.result_count) == ("completed", 3)
+
+
+def test_the_traces_go_to_the_project_of_the_datasets_application(project):
+    own = oe.Project.create(f"{project}-own")
+    dataset = oe.Dataset.create("cases", oe.Application.create("bot", own.id).id)
+    dataset.insert([{"inputs": {"n": 1}}])
+    evaluate(dataset, oe.observe(lambda n: n), [])
+    assert oe.sql("SELECT count(*) FROM spans WHERE project = ?", [own.name]).rows == [(2,)]
+
+
 def test_a_pending_experiment_is_run_by_resuming_it(numbers):
     dataset = numbers(2)
     pending = oe.Experiment.create("planned", dataset_id=dataset.id, metadata={"k": 1})

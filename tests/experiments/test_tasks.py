@@ -53,7 +53,12 @@ class Callable:
         return f"{word}!"
 
 
+def without_wraps(function):
+    return lambda *args, **kwargs: function(*args, **kwargs)
+
+
 TASKS = {
+    "decorated without wraps": without_wraps(lambda inputs, extras: inputs["word"] + extras["end"]),
     "all three": lambda inputs, extras, metadata: (
         inputs["word"] + extras["end"] * metadata["times"]
     ),
