@@ -30,7 +30,7 @@ def open_executor(threads: int) -> Executor:
 
 
 def free_slot() -> None:
-    """Called by a task that has a long wait ahead, so that its Dask worker starts another meanwhile."""
+    """Called by a task with a long wait ahead, so that its Dask worker starts another."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):  # this is not a Dask task
             distributed.secede()

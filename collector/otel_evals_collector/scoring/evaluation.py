@@ -43,7 +43,10 @@ def describe(recipe: Recipe) -> Traits | str:
 
 
 def score(job: Job, packed: bytes, first: int, places: range, group: int) -> Outcome | str:
-    """Score the rows at `places`, `group` at a time, until the time is up. They start at `first`."""
+    """Score the rows at `places`, `group` at a time, until the time is up.
+
+    The first of the packed rows has the place `first`.
+    """
     if isinstance(fault := describe(job.recipe), str):
         return fault
     bound, mark = _built[job.recipe.key][0], worker_process.mark
@@ -124,5 +127,7 @@ def _build(recipe: Recipe) -> tuple[Bound, Traits]:
 def _takes_threshold(recipe: Recipe) -> bool:
     name = recipe.spec.get("type")
     target = registry.EvaluatorRegistry.get(name, recipe.folder) if isinstance(name, str) else None
-    takers = [cls.__init__ for cls in target.__mro__] if inspect.isclass(target) else [target]
+    takers = (
+        [vars(c).get("__init__") for c in target.__mro__] if inspect.isclass(target) else [target]
+    )
     return any("threshold" in inspect.signature(f).parameters for f in takers if callable(f))

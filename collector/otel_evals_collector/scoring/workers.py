@@ -28,6 +28,11 @@ COMMAND = (
     "-c",
     "from otel_evals_collector.scoring.worker_process import main; main()",
 )
+ENVIRONMENT = {
+    "OTEL_SDK_DISABLED": "true",  # an evaluator's own traced calls would be scored, without end
+    "OTEL_EVALS_WORKER": "1",  # it neither starts a local collector nor keeps one alive
+    "PYTHONUNBUFFERED": "1",
+}
 LOAD_TIMEOUT_S = 300  # imports, and perhaps a model's download
 POLL_S = 0.05
 PATIENCE_S = 0.25  # how long a job may keep the others waiting before they get another process
@@ -69,8 +74,7 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 pass_fds=descriptors,
                 start_new_session=True,
-                # An evaluator's own traced calls would be scored in turn, without end.
-                env=os.environ | {"OTEL_SDK_DISABLED": "true", "PYTHONUNBUFFERED": "1"},
+                env=os.environ | ENVIRONMENT,
             )
         self._usage = psutil.Process(self._process.pid)
 
