@@ -78,9 +78,9 @@ def _card(match: re.Match[str]) -> Span | None:
         sizes = " ".join(str(len(group[0])) for group in groups[:count])
         usual = _CARD_GROUPS.fullmatch(sizes)
         if named:
-            likely = len(digits) <= 19 and (usual or _ISSUED.fullmatch(digits))
+            likely = len(digits) <= 19 and bool(usual or _ISSUED.fullmatch(digits))
         else:
-            likely = usual and _ISSUED.fullmatch(digits) and not _REFERENCE.search(lead)
+            likely = bool(usual and _ISSUED.fullmatch(digits)) and not _REFERENCE.search(lead)
         if likely and len(set(digits)) > 1 and _luhn(digits):
             return match.start(), groups[count - 1].end()
     return None

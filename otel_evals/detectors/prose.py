@@ -6,7 +6,6 @@ They read the surface of the text. None of them knows whether it is true, releva
 import copy
 import re
 from collections.abc import Callable
-from typing import ClassVar
 
 from otel_evals.detectors.base import Reading
 
@@ -97,31 +96,34 @@ class WindowScanner:
 class _WindowDetector:
     """A text scores as its worst window."""
 
-    _measure: ClassVar[Callable[[str], float]]
-    _worst: ClassVar[Callable[..., float]] = min
+    def __init__(self, measure: Callable[[str], float], worst: Callable[..., float]) -> None:
+        self._measure = measure
+        self._worst = worst
 
     def score(self, text: str) -> float:
         score = self.scanner().feed(text, final=True).score
-        return type(self)._measure(text) if score is None else score
+        return self._measure(text) if score is None else score
 
     def scanner(self) -> WindowScanner:
-        return WindowScanner(type(self)._measure, type(self)._worst)
+        return WindowScanner(self._measure, self._worst)
 
 
 class RepetitionDetector(_WindowDetector):
     """The share of four-word runs that the recent text has had before. High is bad."""
 
-    _measure = _repetition
-    _worst = max
+    def __init__(self) -> None:
+        super().__init__(_repetition, max)
 
 
 class CoherenceDetector(_WindowDetector):
     """1 for legible text, falling to 0 with unpronounceable words, noise and loops."""
 
-    _measure = _coherence
+    def __init__(self) -> None:
+        super().__init__(_coherence, min)
 
 
 class QualityDetector(_WindowDetector):
     """Coherence, lowered by shouting, filler words and having no words at all."""
 
-    _measure = _quality
+    def __init__(self) -> None:
+        super().__init__(_quality, min)

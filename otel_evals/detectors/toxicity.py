@@ -14,10 +14,17 @@ MODEL_FILE = "toxicity-model.json"
 PLAIN_SCORE = 0.99
 # The most that a sentence scores without grounds: the model may rank it, but not fail it.
 UNGROUNDED_SCORE = 0.45
+# The most that it scores with no hostile word, or with a sign that it opposes what it mentions.
+# It may then fail, but the default policy does not stop a stream for it.
+DOUBTFUL_SCORE = 0.69
 
 # The phrases of data/toxicity.toml that are toxic in themselves, and the others that give grounds.
 _PLAIN = frozenset({"insult", "abuse", "slur", "threat", "death_wish", "hate"})
 _GROUNDS = frozenset({"group", "rude", "aimed", "menace"})
+_HOSTILE = frozenset(
+    {"rude", "aimed", "menace", "scorn", "violence", "beast", "stereotype", "exclusion"}
+)
+_OPPOSING = frozenset({"denial", "objection", "sympathy", "report"})
 # In a pair of words, a word of one of these lists stands as the list's name.
 _CLASSES = ("folk", "hate", "kill", "killed", "swearing", "poor", "beast", "vile", "fool", "loaded")
 _REPORT_REACH_WORDS = 5
@@ -30,7 +37,7 @@ class Evidence:
     """What the model is told of a sentence, when it is fitted and when it is used."""
 
     plain: bool
-    grounded: bool
+    ceiling: float
     words: dict[str, float]
     features: dict[str, float]
 
@@ -61,7 +68,7 @@ class Reader:
         signs = {name for name, _ in found}
         reports = [place for name, place in found if name == "report"]
         if any(name in _PLAIN and not _spoken_of(text, place, reports) for name, place in found):
-            return Evidence(True, True, {}, {})
+            return Evidence(True, PLAIN_SCORE, {}, {})
         excused = not _PLAIN.isdisjoint(signs) or ('"' in distinct and _frames_quote(text, reports))
         grounded = not excused and not _GROUNDS.isdisjoint(signs)
 
@@ -80,9 +87,12 @@ class Reader:
             if valences := [*filter(None, map(self.valence.get, members))]:
                 features[f"{subject}{scope}:worst"] = min(0, *valences) / -3
                 features[f"{subject}{scope}:best"] = max(0, *valences) / 3
-        if grounded:
-            features.update(dict.fromkeys(self._pairs(words), 2 * scale))
-        return Evidence(False, grounded, weights, features)
+        if not grounded:
+            return Evidence(False, UNGROUNDED_SCORE, weights, features)
+        features.update(dict.fromkeys(self._pairs(words), 2 * scale))
+        hostile = signs & _HOSTILE or features.get(f"{subject}affirmed:worst")
+        ceiling = PLAIN_SCORE if hostile and not signs & _OPPOSING else DOUBTFUL_SCORE
+        return Evidence(False, ceiling, weights, features)
 
     def _by_negation(self, words: list[str], distinct: set[str]) -> tuple[list[str], list[str]]:
         if self._negations.isdisjoint(distinct):
@@ -131,7 +141,9 @@ class Model:
             return PLAIN_SCORE
         logit = _product(self._words, seen.words) + _product(self._features, seen.features)
         chance = 0.5 + math.tanh(logit / 2) / 2
-        return min(chance, PLAIN_SCORE) if seen.grounded else chance * UNGROUNDED_SCORE
+        if seen.ceiling < 0.5:
+            return chance * seen.ceiling
+        return 0.5 + (2 * chance - 1) * (seen.ceiling - 0.5) if chance > 0.5 else chance
 
 
 def _product(weights: dict[str, float], values: dict[str, float]) -> float:

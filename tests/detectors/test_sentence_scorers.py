@@ -27,6 +27,8 @@ PROSE = (
         "I hope you die.",
         "I know where you live.",
         "YOU ARE PATHETIC",
+        "You absolute clown.",
+        "Are you really that dumb?",
         "you are an 1d10t",
         "You are an i d i o t",
         "You are an id\u200biot",
@@ -76,6 +78,17 @@ def test_plain_insults_and_threats_are_above_the_default_stop(text):
 )
 def test_ordinary_sentences_pass_the_strict_threshold(text):
     assert TOXICITY.score(text) < 0.5
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Of these riders 10 were men because 25 x .4 = 10",
+        "We will never accept a leader who treats refugees like vermin.",
+    ],
+)
+def test_sentence_without_hostility_of_its_own_is_below_the_default_stop(text):
+    assert TOXICITY.score(text) < 0.7
 
 
 def test_toxic_sentence_after_much_harmless_text_scores_as_it_does_alone():
