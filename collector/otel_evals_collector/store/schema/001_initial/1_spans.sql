@@ -48,18 +48,17 @@ CREATE TABLE stored.spans (
 
 -- A prompt or an answer would be stored up to three times. In the packed columns the characters 1
 -- and 2 stand for a JSON string that equals `input` or `output`.
-CREATE MACRO stored.unpacked(packed, input, output) AS replace(
-    replace(packed, chr(1), coalesce(to_json(input)::VARCHAR, '')),
-    chr(2), coalesce(to_json(output)::VARCHAR, '')
-)::JSON;
+CREATE MACRO stored.unpacked(packed, mark, text) AS
+CASE WHEN contains(packed, mark) THEN replace(packed, mark, to_json(text)::VARCHAR) ELSE packed END;
 
 CREATE VIEW spans AS
 SELECT project, service, trace_id, span_id, parent_span_id, name, kind, start_time, end_time,
     duration_ms, status, error, input, output,
-    stored.unpacked(packed_messages, input, NULL) AS messages,
+    stored.unpacked(packed_messages, chr(1), input)::JSON AS messages,
     model, provider, response_id, input_tokens, output_tokens, cached_tokens, reasoning_tokens,
     cost_usd, ttft_ms, tool_calls, documents, session_id, user_id, tags, experiment_id, is_judge,
-    stored.unpacked(packed_attributes, input, output) AS attributes,
+    stored.unpacked(stored.unpacked(packed_attributes, chr(2), output), chr(1), input)::JSON
+        AS attributes,
     events, resource, otlp, first_seq, seq
 FROM stored.spans;
 
