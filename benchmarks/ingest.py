@@ -49,13 +49,16 @@ def run(quick: bool) -> list[Figure]:
     spans = 2048 if quick else 102_400
     bodies = workload.requests(spans)
     few = bodies[: 1 if quick else 20]
-    beside = partial(Figure, unit="spans/s", peer="MLflow", peer_value=mlflow_rate(few), goal=40)
+    speed_goal, disk_goal = (None, None) if quick else (40, PHOENIX_BYTES // 3)
+    beside = partial(
+        Figure, unit="spans/s", peer="MLflow", peer_value=mlflow_rate(few), goal=speed_goal
+    )
     over_http, disk = _ours(bodies, spans)
     figures = [
         beside(f"Ingest over HTTP, {CLIENTS} clients", over_http),
         beside(f"Ingest over gRPC, {CLIENTS} clients", _ours(bodies, spans, _grpc)[0]),
         beside("Ingest over HTTP, one client", _ours(bodies, spans, clients=1)[0]),
-        Figure("Disk a span", disk / spans, "bytes", True, goal=PHOENIX_BYTES // 3),
+        Figure("Disk a span", disk / spans, "bytes", True, goal=disk_goal),
     ]
     for name, (sent, count, options) in _shapes(spans // 5):
         figures.append(Figure(f"Ingest: {name}", _ours(sent, count, **options)[0], "spans/s"))
