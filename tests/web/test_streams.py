@@ -32,6 +32,35 @@ def test_the_list_filters_by_outcome_and_shows_no_held_text(site):
     assert not page(site, "/streams", project="lab", outcome="unguarded").rows
 
 
+def test_streams_with_no_guard_no_stored_text_or_no_tokens_are_shown(site, project):
+    site.script(
+        f"""
+        import otel_evals as oe
+
+        oe.init(project="{project}")
+
+        def words():
+            yield from ["Pay with ", "{world.CARD}", " today."]
+
+        list(oe.observe(name="unguarded")(words)())
+        list(oe.observe(name="private", guard="no-pii", capture=False, stop_message="")(words)())
+
+        @oe.observe(guard="no-pii")
+        def silent():
+            yield from ()
+
+        list(silent())
+        """
+    )
+    links = page(site, "/streams", project=project).all("a", having="data-row")
+    shown = {link.text: page(site, link["href"]) for link in links}
+    assert shown["unguarded"].one("div", "flow").raw == f"Pay with {world.CARD} today."
+    assert not marked(shown["unguarded"], "held")
+    assert "was not stored" in shown["private"].text and "1111" not in shown["private"].text
+    assert "Stopped at character 9" in shown["private"].text
+    assert shown["silent"].facts["Tokens"] == "0"
+
+
 def test_the_trace_of_a_stream_says_why_it_stopped(site):
     trace = page(site, "/traces/" + site.data.stopped_stream.split("/")[2])
     assert "credit_card" in trace.one("div", "notice").text

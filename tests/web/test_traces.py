@@ -103,7 +103,7 @@ def test_a_trace_shows_its_waterfall_and_every_score_with_its_reasoning(site):
     ]
     helpful, is_short = (score.text for score in trace.all("div", "score"))
     assert "helpful 0.09" in helpful and "Why 9" in helpful
-    assert "is_short 1" in is_short
+    assert "is_short 1" in is_short and "on chat" in is_short
     assert trace.one("div", "notice").text == "Timed out"
 
 

@@ -18,11 +18,16 @@ def trace(visit: Visit, trace_id: str) -> Row:
     return found[0]
 
 
+def within(trace: Row) -> str:
+    """A condition on `spans` that leaves only the stretch in which this trace arrived."""
+    return f"seq BETWEEN {trace['first_seq']} AND {trace['seq']}"
+
+
 def spans(visit: Visit, of: Row, columns: str, span_id: str | None = None) -> list[Row]:
     """A trace's spans in the order of their starts, or one of them."""
     one = {} if span_id is None else {"span": span_id.lower()}
     return visit.rows(
-        f"SELECT {columns} FROM spans WHERE seq BETWEEN {of['first_seq']} AND {of['seq']}"
+        f"SELECT {columns} FROM spans WHERE {within(of)}"
         f" AND trace_id = $trace {'AND span_id = $span' if one else ''}"
         " ORDER BY start_time, end_time DESC, span_id",
         {"trace": of["trace_id"], **one},

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from starlette.responses import Response
@@ -12,7 +13,7 @@ from otel_evals_collector.web import diff
 from otel_evals_collector.web.selection import Selection
 from otel_evals_collector.web.visit import Row, Visit
 
-RUNS_A_PAGE = 20
+RUNS_A_PAGE = 15
 _FAILING = (
     "SELECT trace_id FROM scores WHERE experiment_id = $id AND (NOT passed OR status = 'failed')"
 )
@@ -42,7 +43,9 @@ def newest(visit: Visit, condition: str, params: Mapping[str, Any], limit: str) 
         params,
     )
     part = visit.collector.part(Experiments)
-    return [run | {"summary": part.summary(run["experiment_id"])} for run in runs]
+    with ThreadPoolExecutor(2) as pool:  # each summary is several small queries, one core's work
+        summaries = pool.map(part.summary, [run["experiment_id"] for run in runs])
+        return [run | {"summary": one} for run, one in zip(runs, summaries, strict=True)]
 
 
 def one(visit: Visit) -> Response:

@@ -101,7 +101,9 @@ def _detail(visit: Visit, trace: Row, span_id: str) -> dict[str, Any]:
     # The root speaks for the trace, so it also shows the scores that are of no one span.
     speaks = span["span_id"] == (trace["root_span_id"] or span["span_id"])
     scores = visit.rows(
-        "FROM scores WHERE trace_id = $trace AND (span_id = $span OR $speaks)"
+        "FROM scores LEFT JOIN (SELECT span_id, left(name, 40) AS span_name FROM spans"
+        f" WHERE {records.within(trace)} AND trace_id = $trace) USING (span_id)"
+        " WHERE trace_id = $trace AND (span_id = $span OR $speaks)"
         " ORDER BY passed, name, created_at LIMIT 200",
         {"trace": trace["trace_id"], "span": span["span_id"], "speaks": speaks},
     )
