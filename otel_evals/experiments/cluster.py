@@ -90,9 +90,8 @@ class Cluster:
                 try:
                     results, took_s = done.result()
                 except Unavailable as error:
+                    self._executor.slots()  # raises if it is the scheduler that has gone
                     # Dask has tried it on several workers. Alone, only the item at fault fails.
-                    if not self._executor.slots():
-                        raise
                     if len(batch) > 1:
                         suspects += batch
                     else:

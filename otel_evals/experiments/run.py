@@ -171,7 +171,7 @@ class Run:
                 report("interrupted", 0)
             if isinstance(error, KeyboardInterrupt) and not self._quiet:
                 print(
-                    f"Interrupted. What finished is saved; resume the experiment {experiment.id} "
+                    f"Interrupted. What finished is saved; resume {experiment.name!r} "
                     "to run the rest.",
                     file=sys.stderr,
                 )

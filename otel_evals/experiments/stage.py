@@ -45,7 +45,8 @@ class Stage(Generic[T]):
             if len(self._waiting) > idle * self._size and self._started < self._threads:
                 self._started += 1
                 threading.Thread(target=copy_context().run, args=(self._run,), daemon=True).start()
-            self._filled.notify()
+            if len(self._waiting) == 1:  # waking a thread is dear, so each wakes the next
+                self._filled.notify()
         return True
 
     def close(self, timeout_s: float | None = None) -> None:
@@ -85,4 +86,7 @@ class Stage(Generic[T]):
                 return []
             self._busy += 1
             self._drained.notify_all()
-            return [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
+            batch = [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
+            if self._waiting:
+                self._filled.notify()
+            return batch

@@ -1,5 +1,7 @@
 import textwrap
 
+import pytest
+
 import otel_evals as oe
 from tests.dask_cluster import dask_cluster
 from tests.harness import run_script
@@ -58,3 +60,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(collector, number
         "SELECT count(*) FROM experiment_results JOIN spans USING (trace_id) WHERE dataset_id = ?"
     )
     assert oe.sql(traced, [dataset.id]).rows == [(2 * 120 * 3,)]
+
+
+@pytest.mark.full
+def test_an_item_that_kills_its_workers_fails_alone(collector, numbers, tmp_path):
+    dataset = numbers(8)
+    source = f"""
+        import os, otel_evals as oe
+        oe.evaluate({dataset.id!r}, lambda n: os._exit(1) if n == 6 else n, max_workers=1)
+    """
+    with dask_cluster(tmp_path, 3, DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES=0) as cluster:
+        run_script(source, tmp_path, **collector.env, OTEL_EVALS_DASK=cluster.address)
+    [experiment] = oe.Experiment.list(dataset_id=dataset.id)
+    reasons = [one.experiment_item.error_reason for one in experiment.get_results()]
+    assert reasons == [None] * 6 + ["KilledWorker", None]
