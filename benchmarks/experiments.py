@@ -77,7 +77,7 @@ async def waiting_echo(text: str) -> str:
 
 
 def run(quick: bool) -> list[Figure]:
-    small, large = (300, 2_000) if quick else (10_000, 100_000)
+    small, large = (2_000, 4_000) if quick else (10_000, 100_000)
     texts = _texts(large)
     peer = subprocess.run(
         [peers.python_of("pydantic-evals"), "-c", PEER],
