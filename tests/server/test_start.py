@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 from tests.harness import CLI, eventually, run
+from tests.operations.traffic import PROTOBUF, traces
 
 ANY_PORTS = ("--http-port", "0", "--grpc-port", "0")
 
@@ -126,3 +127,20 @@ def test_a_clean_stop_leaves_a_private_folder_and_json_logs(start_collector):
     assert not list(collector.data_dir.glob("*.wal"))
     lines = [json.loads(line) for line in collector.log.splitlines()]
     assert [line["level"] for line in lines] == ["info", "info"]
+
+
+def test_sigterm_lets_a_request_under_way_finish(start_collector):
+    collector = start_collector()
+    body = traces([1]).SerializeToString()
+
+    def slowly():
+        yield body[:10]
+        collector.sql("SELECT 1")  # by its answer, the first bytes have been read too
+        collector.process.terminate()
+        eventually(lambda: "Stopping" in collector.log)
+        yield body[10:]
+
+    assert collector.http.post("/v1/traces", content=slowly(), headers=PROTOBUF).status_code == 200
+    assert collector.process.wait() == 0
+    with duckdb.connect(collector.database) as con:
+        assert con.sql("SELECT span_count FROM traces").fetchall() == [(2,)]

@@ -15,7 +15,9 @@ from otel_evals_collector.store import migrations
 # A checkpoint rewrites the last, partly filled row group, and fetching one row decompresses its
 # neighbours. Both are cheaper with groups well under DuckDB's usual 122,880 rows.
 ROW_GROUP_SIZE = 16384
-FORMAT = f"ROW_GROUP_SIZE {ROW_GROUP_SIZE}, BLOCK_SIZE 65536, STORAGE_VERSION 'v2.0.0'"
+FORMAT = f"ROW_GROUP_SIZE {ROW_GROUP_SIZE}"
+# A quarter of the usual block wastes less at the end of each column's part of a row group.
+NEW_FORMAT = f"{FORMAT}, BLOCK_SIZE 65536, STORAGE_VERSION 'v2.0.0'"
 READERS_GRACE_S = 5
 _COMPANIONS = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
 
@@ -108,7 +110,7 @@ class Database:
         """
         try:
             with self.cursor() as con:
-                con.execute(f"ATTACH {_quoted(self._draft)} AS draft ({FORMAT})")
+                con.execute(f"ATTACH {_quoted(self._draft)} AS draft ({NEW_FORMAT})")
                 try:
                     con.execute("COPY FROM DATABASE evals TO draft; CHECKPOINT draft")
                 finally:
@@ -141,7 +143,7 @@ class Database:
         self.raw.close()
 
     def _open(self) -> None:
-        con = self._attached(FORMAT)
+        con = self._attached(FORMAT if self.path.exists() else NEW_FORMAT)
         draft = [str(self._draft) + suffix for suffix in _COMPANIONS]
         con.execute("SET allowed_paths = ?", [draft])
         seal(con)
@@ -174,6 +176,6 @@ def _sync(folder: Path) -> None:
 
 
 def _explained(path: Path, error: duckdb.Error) -> str:
-    if "lock" in str(error).lower():
+    if "set lock on file" in str(error):
         return f"Another program has {path} open. Close it, then try again. ({error})"
     return f"Cannot open {path}: {error}"

@@ -61,7 +61,7 @@ class QueryLimits:
     rows: int = 1_000_000
     result_mb: int = 256
     seconds: float = 30
-    memory_mb: int = 640
+    memory_mb: int = 512
 
     @property
     def growth_bytes(self) -> int:
