@@ -13,9 +13,9 @@ from otel_evals.errors import InvalidInput
 from otel_evals.evaluators import models
 from otel_evals.evaluators.base import CommonOptions, Evaluator
 from otel_evals.evaluators.models.hub import ModelName
-from otel_evals.evaluators.models.thresholds import checked_threshold
 from otel_evals.evaluators.parameters import Parameter
 from otel_evals.evaluators.score import Score
+from otel_evals.options import number
 
 MOST_LISTED_FINDINGS = 100
 
@@ -64,7 +64,7 @@ class PII(_Findings):
         **common: Unpack[CommonOptions],
     ) -> None:
         super().__init__(**common)
-        self.threshold = checked_threshold(threshold)
+        self.threshold = number("threshold", threshold, 0, 1)
         self.inline = model is None
         self.detector = (
             detectors.PIIDetector(kinds) if model is None else models.EntityDetector(model, kinds)
@@ -107,7 +107,7 @@ class _WorstSentence(Evaluator):
         **common: Unpack[CommonOptions],
     ) -> None:
         super().__init__(**common)
-        self.threshold = checked_threshold(threshold)
+        self.threshold = number("threshold", threshold, 0, 1)
         if labels is not None and model is None:
             raise InvalidInput("`labels` chooses among a model's labels, so it needs `model`.")
         self.inline = model is None

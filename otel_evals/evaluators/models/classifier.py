@@ -10,8 +10,8 @@ from otel_evals.detectors.sentences import SentenceDetector
 from otel_evals.errors import InvalidInput
 from otel_evals.evaluators.base import CommonOptions, Evaluator
 from otel_evals.evaluators.models.hub import ModelName, load, regroup
-from otel_evals.evaluators.models.thresholds import checked_threshold
 from otel_evals.evaluators.score import Score
+from otel_evals.options import number
 
 # In a longer window, harmless text drowns a bad passage.
 _WORST_WINDOW_TOKENS = 128
@@ -106,7 +106,7 @@ class TextClassifier(Evaluator):
         super().__init__(**common)
         if threshold is not None and labels is None:
             raise InvalidInput("A threshold needs `labels`, to say whose probability it limits.")
-        self.threshold = None if threshold is None else checked_threshold(threshold)
+        self.threshold = None if threshold is None else number("threshold", threshold, 0, 1)
         self.higher_is_better = None if labels is None else higher_is_better
         self._classifier = classifier = Classifier(model)
         self._places = None if labels is None else classifier.places(labels)

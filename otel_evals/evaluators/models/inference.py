@@ -9,9 +9,9 @@ from otel_evals.detectors.sentences import split_sentences
 from otel_evals.errors import InvalidInput
 from otel_evals.evaluators.base import CommonOptions, Evaluator, joinable
 from otel_evals.evaluators.models.hub import ModelName, load, regroup
-from otel_evals.evaluators.models.thresholds import checked_threshold
 from otel_evals.evaluators.score import Score
 from otel_evals.evaluators.text import document_texts
+from otel_evals.options import number
 
 DEFAULT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _LEAST_CLAIM_CHARS = 20
@@ -60,7 +60,7 @@ class NLIFaithfulness(Evaluator):
         **common: Unpack[CommonOptions],
     ) -> None:
         super().__init__(**common)
-        self.threshold = checked_threshold(threshold)
+        self.threshold = number("threshold", threshold, 0, 1)
         self._inference = _Inference(model)
 
     def score(self, response: str, context: str | Sequence[str]) -> Score:

@@ -9,8 +9,8 @@ from typing import Any, Unpack
 from otel_evals.errors import InvalidInput
 from otel_evals.evaluators.base import CommonOptions, Evaluator
 from otel_evals.evaluators.models.hub import ModelName, load, regroup
-from otel_evals.evaluators.models.thresholds import checked_threshold
 from otel_evals.evaluators.score import Score
+from otel_evals.options import number
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # Sentence encoders are trained on short texts, whatever length they accept.
@@ -51,7 +51,7 @@ class SemanticSimilarity(Evaluator):
         **common: Unpack[CommonOptions],
     ) -> None:
         super().__init__(**common)
-        self.threshold = None if threshold is None else checked_threshold(threshold)
+        self.threshold = None if threshold is None else number("threshold", threshold, 0, 1)
         self._embedder = Embedder(model)
 
     def score(self, output: str, expected: str) -> Score:
