@@ -3,6 +3,7 @@
 import csv
 import os
 import shlex
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -60,11 +61,20 @@ def _folder() -> tuple[Path, str]:
     """The usual data folder, unless a config or a collector of the user's own is there."""
     folder = DataFolder()
     folder.create()
-    with folder.start_lock():
-        taken = folder.owner() or Path(DEFAULT_CONFIG).exists()
+    taken = Path(DEFAULT_CONFIG).exists() or _stays_in_use(folder)
     path = folder.path / "demo" if taken else folder.path
     named = taken or os.environ.get("OTEL_EVALS_URL")
     return path, f"--data-dir {shlex.quote(os.path.relpath(path))} " if named else ""
+
+
+def _stays_in_use(folder: DataFolder) -> bool:
+    """A local collector that has no client is about to leave, so that is waited for."""
+    while True:
+        with folder.start_lock():
+            owner = folder.owner()
+            if owner is None or not owner.local or folder.has_clients():
+                return owner is not None
+        time.sleep(0.1)
 
 
 def _chat(bot: Bot) -> None:
