@@ -40,7 +40,7 @@ dataset.insert([oe.NewDatasetItem(inputs=given, expected_outputs=due) for given,
 def correct(output, twice):
     return output.endswith(f" {{twice}}")
 
-for wrong, name in enumerate([*map(str, range(18)), "before", "after"], 2):
+for wrong, name in zip(range(24, 4, -1), [*map(str, range(18)), "before", "after"]):
     def task(n):
         return "Twice that number, as far as I can tell, is " + str(2 * n + (n % wrong == 0))
     oe.evaluate(dataset=dataset, task=task, evaluators=[correct], name=name, quiet=True)
