@@ -59,7 +59,7 @@ def run(quick: bool) -> list[Figure]:
         Figure("Span to score at 1,000 spans/s, median", statistics.median(delays), "s", True),
         Figure("Span to score at 1,000 spans/s, worst", max(delays), "s", True, goal=1),
         Figure("Ready, with a rule", ready_s, "s", True, goal=1.5),
-        Figure("Idle memory, with a rule and its worker", idle_mib, "MiB", True, goal=150),
+        Figure("Idle memory, with a rule", idle_mib, "MiB", True, goal=150),
     ]
 
 

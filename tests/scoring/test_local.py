@@ -52,3 +52,14 @@ def test_slow_work_is_left_pending_and_a_later_script_can_wait_for_it(tmp_path):
     done = run_script(APP + f"oe.wait_for_scores()\nprint(oe.sql({COUNTS!r}).rows)", tmp_path)
     assert done.stdout == "[('slow', 6)]\n"
     left_in_the_file(tmp_path, COUNTS)
+
+
+def test_an_evaluator_can_query_the_collector_that_runs_it(tmp_path):
+    (tmp_path / "otel-evals.yaml").write_text("rules: [{name: r, evaluators: [{type: 'asks:n'}]}]")
+    (tmp_path / "asks.py").write_text(
+        "import otel_evals as oe\n"
+        "def n(trace_id):\n"
+        "    return len(oe.sql('from spans where trace_id = ?', [trace_id]).rows) > 0\n"
+    )
+    run_script(APP + "oe.wait_for_scores()", tmp_path)
+    assert left_in_the_file(tmp_path, "SELECT count(*) FROM scores WHERE passed") == [(6,)]

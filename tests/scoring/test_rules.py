@@ -183,6 +183,19 @@ def test_a_trace_evaluator_gets_the_documents_and_tool_calls(collector):
     ]
 
 
+def test_a_tool_call_that_a_model_asked_for_is_listed_once_with_its_result(collector):
+    top, asked = root(name="rag"), "llm.output_messages.0.message.tool_calls.0.tool_call"
+    request = {
+        f"{asked}.id": "call_1",
+        f"{asked}.function.name": "find",
+        f"{asked}.function.arguments": '{"id": 7}',
+    }
+    wrapper, inner = call("", top, "rag", request), call("", top, "rag", request)
+    send(collector, retrieval(top, "A"), wrapper, inner, tool(top, "find", {"id": 7}, "sent"), top)
+    [[reasoning]] = scores(collector, top, "reasoning")
+    assert json.loads(reasoning)[3] == [["find", {"id": 7}, "sent"]]
+
+
 def test_a_trace_waits_for_its_root_and_then_for_quiet(collector):
     top = root(name="rag")
     send(collector, call("early", top, "rag"))

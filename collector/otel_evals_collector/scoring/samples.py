@@ -1,5 +1,6 @@
 """Turning the rows that a rule has read into samples."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -48,21 +49,22 @@ def _once_each(documents: Iterable[Any]) -> list[Any] | None:
 def _tool_calls(spans: list[Sample]) -> list[Any]:
     """The calls that models asked for, and the tool spans that answer no such request."""
     calls: list[Any] = []
-    unanswered: list[Row] = []
+    ids: set[str] = set()
+    unanswered: dict[str, deque[Row]] = defaultdict(deque)  # by the tool's name
     for span in spans:
         recorded = [call for call in as_list(span.get("tool_calls")) if isinstance(call, dict)]
         if span["kind"] != "tool":
             # A wrapper and the model call beneath it may both report the same request.
-            known = [call.get("id") for call in calls if call.get("id")]
-            asked = [dict(call) for call in recorded if call.get("id") not in known]
+            asked = [dict(call) for call in recorded if str(call.get("id")) not in ids]
+            ids.update(str(call["id"]) for call in asked if call.get("id"))
             calls += asked
-            unanswered += asked
+            for call in asked:
+                unanswered[str(call.get("name"))].append(call)
             continue
         made = recorded[0] if recorded else {"name": span["name"]}
-        request = next((c for c in unanswered if c.get("name") == made.get("name")), None)
-        if request is None:
-            calls.append(request := {"arguments": parsed(span.get("tool_input")), **made})
+        if waiting := unanswered[str(made.get("name"))]:
+            request = waiting.popleft()
         else:
-            unanswered.remove(request)
+            calls.append(request := {"arguments": parsed(span.get("tool_input")), **made})
         request["result"] = span.get("tool_output")
     return calls
