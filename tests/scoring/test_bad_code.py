@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.harness import Collector, eventually
-from tests.ingest.otlp import send
+from tests.ingest.otlp import send, span
 from tests.scoring.traffic import GATE, call, root, scored, scores, status
 
 CONFIG = """
@@ -116,6 +116,24 @@ def test_a_slow_evaluator_holds_up_no_other(collector):
     assert collector.metric("otel_evals_scoring_backlog") == 2
     (collector.folder / "open").touch()
     assert len(scores(collector, top)) == 8
+
+
+def test_a_trace_too_large_to_read_fails_alone(start_collector):
+    config = """
+    limits: {database_memory_mb: 256, query_seconds: 3}
+    rules: [{name: r, target: trace, quiet: 1h, evaluators: [{type: "whole:size"}]}]
+    """
+    collector = start_collector(config, files={"whole.py": "def size(spans): return len(spans)"})
+    send(collector, before := root())
+    giant = root()
+    for _ in range(30):
+        bulk = {"bulk": "x" * 100_000}
+        send(collector, *(span(bulk, giant) for _ in range(100)))
+    send(collector, giant)
+    send(collector, after := root())
+    [[error]] = scores(collector, giant, "error")
+    assert "does not fit" in error
+    assert scores(collector, before) == scores(collector, after) == [["size", 1]]
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])

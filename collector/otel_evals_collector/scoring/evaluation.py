@@ -16,6 +16,7 @@ from otel_evals.pricing import PriceList
 from otel_evals_collector.scoring import samples, worker_process
 from otel_evals_collector.scoring.jobs import (
     TIMEOUT_S,
+    TOO_LARGE,
     Job,
     Limits,
     Outcome,
@@ -52,6 +53,9 @@ def score(job: Job, packed: bytes, first: int, places: range, group: int) -> Out
     bound, mark = _built[job.recipe.key][0], worker_process.mark
     sample_of, now = samples.OF[job.target], time.monotonic
     rows = pickle.loads(packed)[places.start - first : places.stop - first]
+    if TOO_LARGE in rows[0]:  # such a row comes alone
+        error = f"TooLarge: The {job.target} does not fit in limits.database_memory_mb."
+        return Outcome(by_column(job.traits.failure(places[0], error)))
     outcome, made = Outcome({}), []
     began, count = now(), 0
     while count < len(rows) and now() - began < SLICE_S:

@@ -9,6 +9,7 @@ TIMEOUT_S = 30
 JUDGE_TIMEOUT_S = 900  # the gateway has timeouts of its own, after which the sample waits
 JUDGE_ROUNDS = 2
 VECTOR_SIZE = 32
+TOO_LARGE = "too large"  # the one key of a row that stands for a target too large to read
 
 Row = dict[str, Any]
 Limits = tuple[float | None, float | None, float | None]  # a threshold's worst, min and max

@@ -194,8 +194,6 @@ class Scheduler:
         except Exception as error:
             for turn in in_hand:
                 turn.lane.failed(_problem(error))
-                # Reading may have run out of memory.
-                turn.lane.row_bytes = min(max(turn.lane.row_bytes, 1 << 16) * 2, 1 << 30)
         finally:
             for task in scoring:
                 task.cancel()

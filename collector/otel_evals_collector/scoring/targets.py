@@ -1,6 +1,7 @@
 """Reading the spans, traces or sessions that a rule is to score."""
 
 import re
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from duckdb import DuckDBPyConnection
 from otel_evals.errors import Unavailable
 from otel_evals_collector.scoring.conditions import condition_of
 from otel_evals_collector.scoring.config import Rule
-from otel_evals_collector.scoring.jobs import Row, Traits
+from otel_evals_collector.scoring.jobs import TOO_LARGE, Row, Traits
 from otel_evals_collector.scoring.ranges import Range
 from otel_evals_collector.store import Store, cursors, traces
 from otel_evals_collector.store.rows import registered
@@ -58,6 +59,7 @@ class Targets:
         self._view = f"{rule.target}s"
         self._matches = condition_of(store, rule)
         self._reads_traces = re.search("traces|sessions", self._view + self._matches, re.I)
+        self._unfitting: dict[int, float] = {}  # by `seq`: since when memory has been short
         self._reading: set[DuckDBPyConnection] = set()
         with store.cursor() as con:
             views = {"spans", self._view} | ({"traces"} if rule.target == "session" else set())
@@ -121,6 +123,21 @@ class Targets:
 
         A size of BATCH_BYTES or more says that some rows may have been left for later.
         """
+        try:
+            return self._fetch(chosen, fields)
+        except Unavailable as error:
+            if "Out of Memory" not in str(error):
+                raise
+            if chosen.num_rows > 1:
+                rows, size = self.fetch(chosen.slice(0, chosen.num_rows // 2), fields)
+                return rows, max(size, BATCH_BYTES)
+            # A user's query may hold the memory, but not past its time limit.
+            seq, now = chosen["seq"][0].as_py(), time.monotonic()
+            if now - self._unfitting.setdefault(seq, now) <= self._store.queries.limits.seconds:
+                raise
+            return [{"seq": seq, TOO_LARGE: True}], BATCH_BYTES
+
+    def _fetch(self, chosen: pa.Table, fields: Collection[str] | None) -> tuple[list[Row], int]:
         rows: list[Row] = []
         size = 0
         with self._cursor() as con, registered(con, "chosen", chosen):
@@ -181,8 +198,8 @@ class Targets:
             terms.append(f"session_id IN (SELECT session_id FROM stored.traces WHERE {span})")
         if period.since_us is not None:
             # A session counts as long as it goes on.
-            time = "end_time" if self._rule.target == "session" else "start_time"
-            terms.append(f"{time} >= make_timestamptz({period.since_us})")
+            column = "end_time" if self._rule.target == "session" else "start_time"
+            terms.append(f"{column} >= make_timestamptz({period.since_us})")
         if period.until_us is not None:
             terms.append(f"start_time < make_timestamptz({period.until_us})")
         return f"FROM {self._view} WHERE {' AND '.join(terms)}"
@@ -197,7 +214,7 @@ class Targets:
                 if self._reads_traces and settled_up_to:
                     _require_traces(con, settled_up_to)
                 yield con
-            except (duckdb.Error, OSError) as error:
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
                 raise Unavailable(f"Cannot read the {self._view}: {error}") from error
             finally:
                 self._reading.discard(con)
