@@ -115,7 +115,7 @@ def run(quick: bool) -> list[Figure]:
     peer = {"lower_is_better": True, "peer": PEER, "peer_value": median("theirs")}
     return [
         Figure("CPU of a decorated call, with export", median("ours"), "µs", **peer, goal=2),
-        Figure("The same in the app's own TracerProvider", median("joined"), "µs", **peer),
+        Figure("The same in the app's own TracerProvider", median("joined"), "µs", **peer, goal=2),
         Figure("CPU of a streamed token, with export", median("ours", 1), "µs", True, goal=2),
         Figure("Import, up to the decorator", our_import_s, "s", True, PEER, their_import_s),
     ]

@@ -8,6 +8,7 @@ joining, starting, taking over and leaving happen one at a time. Each client hol
 import json
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -34,17 +35,21 @@ class DataFolder:
         self.path = Path(chosen).expanduser().absolute()
         self.database = self.path / "evals.duckdb"
         self.log = self.path / "collector.log"
+        self.spool = self.path / "spool"
         self._owner_file = self.path / "owner.json"
         self._clients = self.path / "clients"
 
     def create(self) -> None:
-        """Make the folder, private to its owner and ignored by git."""
+        """Make the folder, private to its owner and ignored by git.
+
+        One that holds other things too is left as it is: each file of ours is private by itself.
+        """
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not any(self.path.iterdir()):
+        if all(path == self.spool for path in self.path.iterdir()):
             (self.path / ".gitignore").write_text("*\n")
+            with suppress(PermissionError):  # a mounted volume belongs to someone else
+                self.path.chmod(0o700)
         self._clients.mkdir(mode=0o700, exist_ok=True)
-        if self.path.stat().st_mode & 0o077:
-            self.path.chmod(0o700)
 
     def start_lock(self) -> BaseFileLock:
         return _lock(self.path / "start.lock")

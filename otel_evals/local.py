@@ -20,6 +20,12 @@ _leases: dict[tuple[int, Path], BaseFileLock] = {}
 
 def join(folder: DataFolder, config: Path) -> Owner:
     """Return the folder's collector, which from now on stays for as long as this process does."""
+    if os.environ.get("OTEL_EVALS_WORKER"):  # its collector's child, which must not keep it alive
+        if owner := folder.owner():
+            return owner
+        raise Unavailable(
+            "The collector is not ready: query it from the evaluator, not as its module loads."
+        )
     try:
         folder.create()
         with folder.start_lock().acquire(timeout=START_TIMEOUT_S, poll_interval=0.01):
@@ -40,6 +46,7 @@ def _start(folder: DataFolder, config: Path) -> Owner:
     if config.is_file():
         command += ["--config", str(config)]
     folder.withdraw()
+    folder.log.touch(mode=0o600)
     with folder.log.open("wb") as log:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True

@@ -14,10 +14,11 @@ from opentelemetry.context import Context
 from otel_evals import attributes as names
 from otel_evals.tracing import runtime
 from otel_evals.tracing.capture import Arguments, prompt_in
+from otel_evals.tracing.credentials import gives_credential
+from otel_evals.tracing.internals import attach, current
 from otel_evals.tracing.observation import Notes, begin
 from otel_evals.tracing.pump import Holdback, apump_whole, pump_whole
 from otel_evals.tracing.recording import Recording
-from otel_evals.tracing.relay import attach, current
 from otel_evals.tracing.returned import follower_for
 from otel_evals.tracing.shapes import Reader, TextHook, is_from_provider
 
@@ -81,7 +82,7 @@ class Call:
             if options.kind == "llm":
                 model = named.get("model", options.arguments.defaults.get("model"))
                 found = {names.MODEL: model} if isinstance(model, str) else {}
-                observation.infer(found, messages=named.get("messages"))
+                observation.infer(found, messages=_messages_in(named))
             if options.notes:
                 observation.annotate(**options.notes)
 
@@ -160,8 +161,21 @@ class Call:
             if is_reply and (text := reader.read(result)) is not None:
                 observation.infer(reader.attributes(), tool_calls=reader.tool_calls() or None)
                 result = text or result
+        if type(result) is str and gives_credential(self._options.name, result):
+            observation.met.note(self._options.name, result)
         if result is not None and names.OUTPUT not in observation.told:
             observation.record(names.OUTPUT, result)
         if self._options.kind == "retriever":
             observation.infer({}, documents=result)
         observation.end()
+
+
+def _messages_in(named: dict[str, Any]) -> object:
+    """A model call's conversation, under the names that OpenAI's and Anthropic's clients use."""
+    messages = named.get("messages")
+    if messages is None and isinstance(named.get("input"), list):
+        messages = named["input"]
+    system = named.get("system", named.get("instructions"))
+    if isinstance(system, str | list) and isinstance(messages, list):
+        return [{"role": "system", "content": system}, *messages]
+    return messages

@@ -6,7 +6,6 @@ import dataclasses
 import datetime
 import inspect
 import math
-import re
 import sys
 from collections import ChainMap, UserDict, deque
 from collections.abc import Callable, Iterable
@@ -20,9 +19,17 @@ from uuid import UUID
 
 import orjson
 
+from otel_evals.tracing.credentials import (
+    REDACTED,
+    Met,
+    is_credential,
+    is_structured,
+    labels_credential,
+    redact,
+)
+
 MAX_CHARS = 1_000_000
 MAX_DEPTH = 32
-REDACTED = "[redacted]"
 MASK_FAILED = "[mask failed]"
 
 Mask = Callable[[str], str]
@@ -32,24 +39,25 @@ _ELEMENT_CHARS = 16
 # A mask sees this far past a cut, so that it still recognises what the cut would split.
 _MASK_OVERLAP = 1000
 _KEY_CHARS = 500
-_CREDENTIAL = re.compile(
-    r"(^|_)(passw(or)?d|pwd|passphrase|secret|authori[sz]ation|credentials?|cookies?|bearer|jwt)(_|$)"
-    r"|(api|access|private|secret|signing|encryption|subscription|license|master)_?keys?$"
-    r"|(^|_)(openai|anthropic|azure|aws|auth|session|client|account|app|ssh)_keys?$|auth_header$"
-    r"|(^|_)(auth|dsn|connection_string|database_url)$|(password|secret)s?$"
-    r"|(?<!eos_)(?<!bos_)(?<!pad_)(?<!max_)(?<!per_)(?<!stop_)(?<!first_)token$"
-)
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 # Not every Mapping: a web request and `os.environ` are mappings too.
 _MAPPINGS = (dict, MappingProxyType, UserDict, ChainMap)
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 
 
-def to_json(value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None) -> str:
-    """JSON of at most `max_chars` characters, with any cut marked. It never raises."""
+def to_json(
+    value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None, met: Met | None = None
+) -> str:
+    """JSON of at most `max_chars` characters, with any cut marked. It never raises.
+
+    The credentials that it leaves out are added to `met`, and all of those are hidden.
+    """
+    met = Met() if met is None else met
     room = max_chars
     while room:
-        text = orjson.dumps(_Walk(room, mask).copy(value, 0)).decode()
+        walk = _Walk(room, mask, met)
+        text = orjson.dumps(walk.copy(value, 0)).decode()
+        if walk.has_redacted and met.hide(text) != text:  # a copy came before the named one
+            text = orjson.dumps(_Walk(room, mask, met).copy(value, 0)).decode()
         if len(text) <= max_chars:
             return text
         room //= 2  # escapes made it longer than its content
@@ -63,13 +71,15 @@ class Beginning(NamedTuple):
     length: int
 
 
-def to_text(value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None) -> str:
+def to_text(
+    value: object, max_chars: int = MAX_CHARS, mask: Mask | None = None, met: Met | None = None
+) -> str:
     """A string as itself, and anything else as JSON."""
     if issubclass(type(value), str):
-        return _string(str.__str__(value), max_chars, mask)
+        return _string(str.__str__(value), max_chars, mask, met)
     if type(value) is Beginning:
-        return _string(value.text, max_chars, mask, value.length)
-    return to_json(value, max_chars, mask)
+        return _string(value.text, max_chars, mask, met, value.length)
+    return to_json(value, max_chars, mask, met)
 
 
 def well_formed(text: str) -> str:
@@ -87,8 +97,10 @@ def cut(text: str, max_chars: int, length: int) -> str:
     return text[: max(max_chars - len(mark), 0)] + mark
 
 
-def _string(text: str, max_chars: int, mask: Mask | None, length: int = 0) -> str:
+def _string(text: str, max_chars: int, mask: Mask | None, met: Met | None, length: int = 0) -> str:
     length = length or len(text)
+    if met:
+        text = met.hide(text[: max_chars + _MASK_OVERLAP])
     if mask:
         try:
             text = str.__str__(mask(text[: max_chars + _MASK_OVERLAP]))
@@ -102,36 +114,35 @@ def _string(text: str, max_chars: int, mask: Mask | None, length: int = 0) -> st
 @lru_cache(maxsize=4096)
 def _key(name: str) -> tuple[str, bool]:
     """A key as JSON can hold it, and whether its value is a credential."""
-    words = _WORD_BREAK.sub("_", name).strip("_0123456789").lower()
-    return well_formed(name), bool(_CREDENTIAL.search(words))
-
-
-def _names_credential(name: object) -> bool:
-    if isinstance(name, bytes):
-        name = name[:_KEY_CHARS].decode(errors="replace")
-    return isinstance(name, str) and len(name) < 50 and " " not in name and _key(name)[1]
+    return well_formed(name), is_credential(name)
 
 
 class _Walk:
     """Copies a value into JSON's own types, until its room is used up."""
 
-    __slots__ = ("_mask", "_open", "_room")
+    __slots__ = ("_mask", "_met", "_open", "_room", "has_redacted")
 
-    def __init__(self, room: int, mask: Mask | None) -> None:
+    def __init__(self, room: int, mask: Mask | None, met: Met) -> None:
         self._room = room
         self._mask = mask
+        self._met = met
         self._open: set[int] = set()
+        self.has_redacted = False
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
         self._room -= _ELEMENT_CHARS
         if kind is str:
-            fits = len(value) <= self._room
-            if fits and self._mask is None and value.isascii():
-                self._room -= len(value)
+            length = len(value)
+            if is_structured(value, 0, 10_000):
+                value = redact(value[: max(self._room, 0) + _MASK_OVERLAP])
+            fits = length <= self._room
+            if fits and self._mask is None and not self._met and value.isascii():
+                self._room -= length
                 return value
             # An oversized string leaves half of the room to its neighbours.
-            text = _string(value, self._room if fits else max(self._room // 2, 40), self._mask)
+            room = self._room if fits else max(self._room // 2, 40)
+            text = _string(value, room, self._mask, self._met, length)
             self._room -= len(text)
             return text
         if value is None or kind is bool or (kind is int and -(2**63) <= value < 2**64):
@@ -184,25 +195,36 @@ class _Walk:
                 break
             if type(key) is not str:
                 key = key.decode(errors="replace") if type(key) is bytes else str(_scalar(key))
-            name, is_credential = _key(key if len(key) <= _KEY_CHARS else to_text(key, _KEY_CHARS))
-            if self._mask:
-                name = _string(name, _KEY_CHARS, self._mask)
+            name, is_secret = _key(key if len(key) <= _KEY_CHARS else to_text(key, _KEY_CHARS))
+            if name == "value":  # as in {"name": "Authorization", "value": ...}
+                is_secret = labels_credential(result.get("name") or result.get("key"))
+            if self._mask or self._met:
+                name = _string(name, _KEY_CHARS, self._mask, self._met)
             while name in result:  # a mask, or the turn to text, has made two keys one
                 name += f"#{len(result)}"
             self._room -= len(name)
-            result[name] = REDACTED if is_credential else self.copy(value, depth)
+            result[name] = self._redacted(key, value) if is_secret else self.copy(value, depth)
         return result
 
-    def _array(self, items: Iterable[Any], length: int, depth: int) -> list[Any]:
+    def _array(self, items: Any, length: int, depth: int) -> list[Any]:
+        if length == 2 and type(items) in (tuple, list) and labels_credential(items[0]):  # header
+            items = (items[0], self._redacted(*items))
         result: list[Any] = []
+        previous = None
         for item in items:
             if self._room <= 0:
                 result.append(f"…[cut from {length} items]")
                 break
-            if type(item) in (tuple, list) and len(item) == 2 and _names_credential(item[0]):
-                item = (item[0], REDACTED)  # one of a list of headers
-            result.append(self.copy(item, depth))
+            is_option = type(previous) is str and previous[:2] == "--" and "=" not in previous
+            if is_option and labels_credential(previous):  # of a command line
+                item = self._redacted(previous, item)
+            result.append(self.copy(previous := item, depth))
         return result
+
+    def _redacted(self, name: object, value: object) -> str:
+        self._met.note(name, value)
+        self.has_redacted = True
+        return REDACTED
 
 
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
@@ -264,4 +286,4 @@ class Arguments:
 def prompt_in(named: dict[str, Any]) -> object:
     """What a call was asked: its only argument, if that is no credential, or all of them."""
     name, *others = named
-    return named if others or _names_credential(name) else named[name]
+    return named if others or labels_credential(name) else named[name]

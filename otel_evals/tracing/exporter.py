@@ -20,6 +20,7 @@ from opentelemetry import context
 
 from otel_evals.errors import ConfigError, OtelEvalsError, TooLarge, Unavailable
 from otel_evals.tracing import wire
+from otel_evals.tracing.internals import SUPPRESS_KEY
 from otel_evals.tracing.journal import Journal, records_in
 from otel_evals.tracing.sender import Sender, Unreachable
 from otel_evals.tracing.spool import Spool
@@ -167,7 +168,7 @@ class Exporter:
 
     def _run(self) -> None:
         # Without this, an instrumented HTTP client would trace each export, for ever.
-        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        context.attach(context.set_value(SUPPRESS_KEY, True))
         if expired := self._spool.expire():
             self.drop(expired, "they waited in the spool for over a week")
         self._round(look=True, thorough=False, connect=True)

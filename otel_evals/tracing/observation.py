@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 from opentelemetry import context, trace
-from opentelemetry.trace.propagation import _SPAN_KEY
 
 from otel_evals import attributes as names
 from otel_evals.errors import StreamStopped
 from otel_evals.tracing import runtime
 from otel_evals.tracing.capture import MAX_CHARS, to_text
+from otel_evals.tracing.credentials import REDACTED, Met, is_credential
+from otel_evals.tracing.internals import SPAN_KEY, SUPPRESS_KEY
 from otel_evals.tracing.spans import exception_event, new_context
 
 # Keys in OpenTelemetry's context, so that whatever carries that to a thread carries these too.
@@ -21,7 +22,7 @@ CURRENT = context.create_key("otel_evals.observation")
 JUDGING = context.create_key("otel_evals.judging")
 _MASKING = context.create_key("otel_evals.masking")
 
-_WHILE_MASKING = context.Context({_MASKING: True, context._SUPPRESS_INSTRUMENTATION_KEY: True})
+_WHILE_MASKING = context.Context({_MASKING: True, SUPPRESS_KEY: True})
 _NOTHING: dict[str, Any] = {}
 
 log = logging.getLogger("otel_evals")
@@ -93,7 +94,7 @@ class Observation:
 
     __slots__ = (
         *("_metadata", "captures", "inherited", "is_recording", "item"),
-        *("left_for", "parent", "span", "told"),
+        *("left_for", "met", "parent", "span", "told"),
     )
 
     def __init__(
@@ -111,6 +112,7 @@ class Observation:
         self.inherited = inherited
         self.parent = parent
         self.item: Item | None = parent.item if parent else None
+        self.met: Met = parent.met if parent else Met()
         # Set when a generator is closed in its block: the reader's task may still be inside it.
         self.left_for: context.Context | None = None
         self.told: dict[str, Any] = {}  # what the app set, which nothing inferred replaces
@@ -142,7 +144,7 @@ class Observation:
         """The context for the code that this span covers."""
         if not (self.is_recording or runtime.active):
             return around
-        return context.Context({**around, _SPAN_KEY: self.span, CURRENT: self})
+        return context.Context({**around, SPAN_KEY: self.span, CURRENT: self})
 
     def covers(self, around: context.Context) -> bool:
         """Whether a context is inside this span, perhaps by way of one that was left open."""
@@ -177,7 +179,16 @@ class Observation:
             self._tell(names.METADATA, self.encoded(self._metadata))
         else:
             for key, one in _mapping(value).items():
-                self._tell(key, one)
+                self._tell(key, self._attribute(key, one))
+
+    def _attribute(self, key: object, value: Any) -> Any:
+        if isinstance(value, int | float | None):
+            return value
+        if is_credential(str(key)):
+            return REDACTED
+        parts = value if isinstance(value, list | tuple) else [value]
+        is_flat = all(isinstance(part, str | bytes | int | float) for part in parts)
+        return value if is_flat else self.encoded(value)
 
     def _tell(self, attribute: str, value: Any) -> None:
         self.told[attribute] = value
@@ -194,11 +205,11 @@ class Observation:
             return to_text(value)
         settings = pipeline.settings
         if settings.mask is None:
-            return to_text(value, settings.max_chars)
+            return to_text(value, settings.max_chars, None, self.met)
         # A mask that is traced, or that calls what is, would be applied to its own spans for ever.
         token = context.attach(_WHILE_MASKING)
         try:
-            return to_text(value, settings.max_chars, settings.mask)
+            return to_text(value, settings.max_chars, settings.mask, self.met)
         finally:
             context.detach(token)
 
@@ -215,7 +226,8 @@ class Observation:
         if not self.is_recording or (isinstance(error, SystemExit) and not error.code):
             return
         event = exception_event(error, with_text=self.captures)
-        event = {key: self.encoded(text) for key, text in event.items()}
+        for key in event.keys() - {"exception.type"}:
+            event[key] = self.encoded(self.met.hide(event[key], words_too=True))
         self.span.add_event("exception", event)
         message = event.get("exception.message")
         description = type(error).__name__ + (f": {message}" if message else "")
@@ -241,7 +253,7 @@ def begin(
     if (pipeline := runtime.active) is None or _MASKING in around:
         return Observation(trace.NonRecordingSpan(new_context(None)), capture)
     parent: Any = around.get(CURRENT)
-    while parent and parent.left_for is not None and around.get(_SPAN_KEY) is parent.span:
+    while parent and parent.left_for is not None and around.get(SPAN_KEY) is parent.span:
         around = parent.left_for
         parent = around.get(CURRENT)
     inherited = inherited or inherited_in(around)

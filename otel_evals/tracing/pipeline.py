@@ -81,19 +81,20 @@ class Pipeline:
         attributes: dict[str, Any],
     ) -> trace.Span:
         """A span under the one in `around`. An experiment's spans are never sampled out."""
-        parent: trace.SpanContext | None = trace.get_current_span(around).get_span_context()
-        if parent and not parent.is_valid:
-            parent = None
-        if not getattr(self._provider, "is_plain", False):
+        is_plain = getattr(self._provider, "is_plain", False)
+        if not is_plain:
             try:
                 span = self._tracer.start_span(name, around, attributes=attributes)
             except Exception:
                 log.exception("The app's sampler, or one of its span processors, failed.")
             else:
-                is_sampled = span.get_span_context().trace_flags.sampled
-                if is_sampled or names.EXPERIMENT_ID not in attributes:
+                is_item = names.EXPERIMENT_ID in attributes
+                if not is_item or span.get_span_context().trace_flags.sampled:
                     return span
-        elif parent and not parent.trace_flags.sampled:
+        parent = trace.get_current_span(around).get_span_context()
+        if not parent.is_valid:
+            return LightSpan(name, None, attributes, self.send_span)
+        if is_plain and not parent.trace_flags.sampled:
             return trace.NonRecordingSpan(new_context(parent, sampled=False))
         return LightSpan(name, parent, attributes, self.send_span)
 
@@ -105,8 +106,8 @@ class Pipeline:
         except Exception as error:
             exporter.drop(1, f"the span {span.name!r} cannot be encoded: {error!r}")
         else:
-            is_root = span.parent is None or span.parent.is_remote
-            exporter.submit(origin, record, ends_work=is_root)
+            parent = span.parent
+            exporter.submit(origin, record, ends_work=parent is None or parent.is_remote)
 
     def _origin_of(self, span: Any) -> wire.Origin:
         key = (id(span.resource), id(span.instrumentation_scope))

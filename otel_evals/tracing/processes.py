@@ -7,7 +7,9 @@ import logging
 import multiprocessing
 import os
 import pickle
+import signal
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,13 +27,17 @@ _exit_now = os._exit
 
 def watch(pipeline: Pipeline) -> None:
     """See to it that the pipeline's records outlive this process, and that children trace too."""
-    process: Any = multiprocessing.current_process()
-    # Each new Process copies this dict, and takes it along to its interpreter in a pickle.
-    process._config["otel_evals"] = _Bequest()
+    process = multiprocessing.current_process()
+    # Each new Process copies this private dict, and takes it along to its interpreter in a pickle.
+    # Without it, a spawned child would have to call `init` itself.
+    getattr(process, "_config", {})["otel_evals"] = _Bequest()
     if pipeline.destination == _parents_destination:
         pipeline.exporter.keep_journal()
+        _swap_handler(_terminate, signal.SIG_DFL)
     elif process.daemon:  # it may be ended by a signal, and nobody would look for its journal
         pipeline.exporter.is_synchronous = True
+    elif os.getpid() != 1:  # which SIGTERM does not end
+        _swap_handler(signal.SIG_DFL, _terminate)
     if os.getpid() != runtime.importer_pid or multiprocessing.parent_process():
         os._exit = _exit
 
@@ -85,6 +91,23 @@ def _before_exit() -> None:
     if pipeline := runtime.active:
         pipeline.exporter.secure()
         pipeline.exporter.is_synchronous = True  # for the app's own exit handlers
+
+
+def _swap_handler(old: Any, new: Any) -> None:
+    if signal.getsignal(signal.SIGTERM) is old:
+        with suppress(ValueError):  # only the main thread may
+            signal.signal(signal.SIGTERM, new)
+
+
+def _terminate(number: int, frame: object) -> None:
+    """SIGTERM runs no exit handler, and uvicorn ends by it even after a graceful shutdown."""
+    # A handler of the app's own may pass the signal on to this one, and decides the end itself.
+    if signal.getsignal(number) is _terminate:
+        signal.signal(number, signal.SIG_DFL)  # a second one does not wait
+        try:
+            _before_exit()
+        finally:
+            signal.raise_signal(number)
 
 
 def _exit(status: int) -> NoReturn:

@@ -7,14 +7,13 @@ they do in any generator.
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Generator
-from contextvars import Token
 from functools import partial
 from typing import Any
 
-from opentelemetry.context import _RUNTIME_CONTEXT, Context
-from opentelemetry.trace import get_current_span
+from opentelemetry.context import Context
 
 from otel_evals.tracing.closing import first_step
+from otel_evals.tracing.internals import attach, current, detach_anywhere
 from otel_evals.tracing.observation import CURRENT
 from otel_evals.tracing.pump import apump, pump
 from otel_evals.tracing.recording import Recording
@@ -22,39 +21,17 @@ from otel_evals.tracing.recording import Recording
 # Called at the first item, so that a generator which is never run leaves no span open.
 Opener = Callable[[], tuple[Recording, Context]]
 
-attach = _RUNTIME_CONTEXT.attach
-current = _RUNTIME_CONTEXT.get_current
+detach_anywhere(lambda around: CURRENT in around)
 
 
-def _detach_anywhere(token: Token[Context]) -> None:
-    """OpenTelemetry's `detach`, for a block that a stream entered in another task or thread.
-
-    The token is void there, which the stock function only logs. The relay has carried the
-    stream's context over, so the block can be left all the same.
-    """
-    try:
-        type(_RUNTIME_CONTEXT).detach(_RUNTIME_CONTEXT, token)
-    except ValueError:
-        before = token.old_value
-        if not (isinstance(before, Context) and CURRENT in before and CURRENT in current()):
-            raise
-        if _trace_id(before) == _trace_id(current()):
-            attach(before)
-
-
-def _trace_id(around: Context) -> int:
-    return get_current_span(around).get_span_context().trace_id
-
-
-_RUNTIME_CONTEXT.detach = _detach_anywhere  # type: ignore[method-assign]
-
-
-def relay(source: Any, opener: Opener) -> Generator[Any, Any, Any]:
+def relay(source: Any, opener: Opener, *, primed: bool = False) -> Generator[Any, Any, Any]:
+    """`primed` adds a first step that reads nothing, after which `send` and `throw` pass."""
     recording, inner = opener()
     recording.is_read = True
     read = None if recording.holdback else recording.read
     items = pump(source, recording.holdback) if recording.holdback else source
-    step = send = getattr(items, "send", None) or (lambda _: next(items))
+    send = getattr(items, "send", None) or (lambda _: next(items))
+    step = _wait if primed else send
     value = failure = None
     try:
         while True:
@@ -67,7 +44,7 @@ def relay(source: Any, opener: Opener) -> Generator[Any, Any, Any]:
             finally:
                 inner = current()
                 attach(outer)
-            if read:
+            if read and step is not _wait:
                 read(item)
             try:
                 step, value = send, (yield item)
@@ -83,6 +60,10 @@ def relay(source: Any, opener: Opener) -> Generator[Any, Any, Any]:
     finally:
         recording.end(failure)
         failure = value = None  # each would tie an exception to this frame in a cycle
+
+
+def _wait(_: object) -> None:
+    pass
 
 
 def _close(items: Any) -> None:

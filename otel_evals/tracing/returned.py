@@ -12,11 +12,15 @@ from opentelemetry import context
 from opentelemetry.context import Context
 
 from otel_evals.tracing.closing import aclose, close
+from otel_evals.tracing.pump import pump_whole
 from otel_evals.tracing.recording import Recording
 from otel_evals.tracing.relay import arelay, relay
 from otel_evals.tracing.shapes import is_from_provider
 
 Follower = Callable[[Any, Recording, Context], Any]
+
+# Files and cursors iterate too, but are handles that the app goes on using in other ways.
+_OF_HANDLES = ("read", "fetchone", "__len__", "__getitem__")
 
 
 def follower_for(result: Any) -> Follower | None:
@@ -27,25 +31,38 @@ def follower_for(result: Any) -> Follower | None:
     if hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
         if is_from_provider(result) and hasattr(result, "_raw_stream"):
             return _helper
-        # Files and cursors iterate too, but are handles that the app goes on using in other ways.
-        is_handle = any(hasattr(kind, name) for name in ("read", "fetchone", "__len__"))
-        return None if is_handle else _iterator
+        return None if any(hasattr(kind, name) for name in _OF_HANDLES) else _iterator
     if kind.__name__.endswith("StreamManager") and is_from_provider(result):
         return _Manager
     if hasattr(kind, "init_headers") and hasattr(result, "body_iterator"):
-        return _response
+        return _starlette
+    if hasattr(kind, "is_streamed") and hasattr(kind, "iter_encoded"):
+        is_file = result.direct_passthrough
+        return _werkzeug if not is_file and follower_for(result.response) else None
+    if hasattr(kind, "streaming_content") and not hasattr(result, "file_to_stream"):
+        return _django
     return None
 
 
 def _generator(source: Any, recording: Recording, inner: Context) -> Any:
-    is_async = hasattr(source, "__anext__")
-    items = (arelay if is_async else relay)(source, lambda: (recording, inner))
+    if hasattr(source, "__anext__"):
+        return _ending(arelay(source, lambda: (recording, inner)), recording)
+    is_started = getattr(source, "gi_suspended", False) and not recording.holdback
+    items = _ending(relay(source, lambda: (recording, inner), primed=is_started), recording)
+    if is_started:
+        next(items)
+    return items
+
+
+def _ending(items: Any, recording: Recording) -> Any:
     weakref.finalize(items, recording.drop).atexit = False
     return items
 
 
 def _iterator(source: Any, recording: Recording, inner: Context) -> Any:
-    proxy = _AsyncIterator if hasattr(source, "__anext__") else _Iterator
+    if not hasattr(source, "__anext__"):
+        return _Iterator(source, recording, inner)
+    proxy = _EitherIterator if hasattr(source, "__next__") else _AsyncIterator
     return proxy(source, recording, inner)
 
 
@@ -55,19 +72,37 @@ def _helper(helper: Any, recording: Recording, inner: Context) -> Any:
     return helper
 
 
-def _response(response: Any, recording: Recording, inner: Context) -> Any:
-    """Starlette's, and so FastAPI's, StreamingResponse."""
+def _starlette(response: Any, recording: Recording, inner: Context) -> Any:
+    """Also FastAPI's."""
     response.body_iterator = _generator(aiter(response.body_iterator), recording, inner)
+    return response
+
+
+def _werkzeug(response: Any, recording: Recording, inner: Context) -> Any:
+    """Flask's. The server closes the body even if it never read it, and that must reach it."""
+    response.response = _iterator(response.response, recording, inner)
+    return response
+
+
+def _django(response: Any, recording: Recording, inner: Context) -> Any:
+    response.streaming_content = _generator(response.streaming_content, recording, inner)
     return response
 
 
 class _Proxy:
     """Passes for the object that it wraps, to `isinstance` as well."""
 
-    __slots__ = ("__weakref__", "_oe_inner", "_oe_items", "_oe_recording", "_oe_source")
+    __slots__ = (
+        *("__weakref__", "_oe_inner", "_oe_recording", "_oe_source"),
+        *("_oe_items", "_oe_aitems", "_oe_is_over"),
+    )
 
     def __init__(self, source: Any, recording: Recording, inner: Context) -> None:
         self._oe_source, self._oe_recording, self._oe_inner = source, recording, inner
+        self._oe_items: Any = None
+        self._oe_aitems: Any = None
+        # An iterator may go on after an error or a timeout. It then does so unrecorded.
+        self._oe_is_over = False
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -75,8 +110,9 @@ class _Proxy:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._oe_source, name)
-        gives_items = name in ("send", "throw", "asend", "athrow")
-        return getattr(self._oe_items, name, found) if gives_items else found
+        if name in ("send", "throw"):
+            return getattr(self._oe_items, name, found)
+        return getattr(self._oe_aitems, name, found) if name in ("asend", "athrow") else found
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _Proxy.__slots__:
@@ -93,13 +129,17 @@ class _Iterator(_Proxy):
 
     def __init__(self, source: Any, recording: Recording, inner: Context) -> None:
         super().__init__(source, recording, inner)
-        self._oe_items = _generator(source, recording, inner)
+        self._oe_items = _ending(relay(source, lambda: (recording, inner)), recording)
 
     def __iter__(self) -> Any:
         return self
 
     def __next__(self) -> Any:
-        return next(self._oe_items)
+        try:
+            return next(self._oe_source if self._oe_is_over else self._oe_items)
+        except BaseException:
+            self._oe_is_over = not self._oe_recording.holdback
+            raise
 
     def close(self) -> None:
         self._oe_items.close()
@@ -122,16 +162,20 @@ class _AsyncIterator(_Proxy):
 
     def __init__(self, source: Any, recording: Recording, inner: Context) -> None:
         super().__init__(source, recording, inner)
-        self._oe_items = _generator(source, recording, inner)
+        self._oe_aitems = _generator(source, recording, inner)
 
     def __aiter__(self) -> Any:
         return self
 
-    def __anext__(self) -> Any:
-        return self._oe_items.__anext__()
+    async def __anext__(self) -> Any:
+        try:
+            return await anext(self._oe_source if self._oe_is_over else self._oe_aitems)
+        except BaseException:
+            self._oe_is_over = not self._oe_recording.holdback
+            raise
 
     async def aclose(self) -> None:
-        await self._oe_items.aclose()
+        await self._oe_aitems.aclose()
         self._oe_recording.end()
         await aclose(self._oe_source, self._oe_source, quietly=False)
 
@@ -148,6 +192,12 @@ class _AsyncIterator(_Proxy):
             await self.aclose()
 
 
+class _EitherIterator(_Iterator, _AsyncIterator):
+    """One that serves both `for` and `async for`, as LiteLLM's stream does."""
+
+    __slots__ = ()
+
+
 class _Manager(_Proxy):
     """What an SDK's `.stream()` returns: the request is made when the `with` block is entered."""
 
@@ -158,8 +208,12 @@ class _Manager(_Proxy):
         weakref.finalize(self, recording.drop).atexit = False
 
     def _oe_follow(self, helper: Any) -> Any:
-        self._oe_items = _helper(helper, self._oe_recording, self._oe_inner)._raw_stream
-        self._oe_recording.is_read = True  # from here on, its iterator ends the span
+        recording = self._oe_recording
+        if hasattr(helper, "_raw_stream"):
+            self._oe_items = _helper(helper, recording, self._oe_inner)._raw_stream
+            recording.is_read = True  # from here on, its iterator ends the span
+        elif recording.holdback:
+            return pump_whole(helper, recording.holdback)  # which cannot read it
         return helper
 
     def __enter__(self) -> Any:
@@ -170,7 +224,9 @@ class _Manager(_Proxy):
         try:
             return self._oe_source.__exit__(*failure)
         finally:
-            self._oe_items.close()
+            if self._oe_items is not None:
+                self._oe_items.close()
+            self._oe_recording.end()
 
     async def __aenter__(self) -> Any:
         with _opening(self._oe_recording, self._oe_inner):
@@ -180,7 +236,9 @@ class _Manager(_Proxy):
         try:
             return await self._oe_source.__aexit__(*failure)
         finally:
-            await self._oe_items.aclose()
+            if self._oe_items is not None:
+                await self._oe_items.aclose()
+            self._oe_recording.end()
 
 
 @contextmanager

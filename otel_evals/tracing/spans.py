@@ -15,6 +15,9 @@ from typing import Any, NamedTuple
 from opentelemetry.trace import Link, Span, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from opentelemetry.util.types import Attributes
 
+from otel_evals.tracing.capture import MAX_CHARS
+from otel_evals.tracing.credentials import redact
+
 MAX_FRAMES = 50
 
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
@@ -125,9 +128,14 @@ def exception_event(error: BaseException, *, with_text: bool = True) -> dict[str
     event = {"exception.type": module + kind.__qualname__}
     if with_text:
         with suppress(Exception):  # its own `__str__` may fail, or the stack be too deep to go on
-            event["exception.message"] = str(error)
-            event["exception.stacktrace"] = _stacktrace(error)
+            event["exception.message"] = _redacted(str(error))
+            event["exception.stacktrace"] = _redacted(_stacktrace(error))
     return event
+
+
+def _redacted(text: str) -> str:
+    """What lies far past the limit is never recorded, and is kept only for its length."""
+    return redact(text[: 2 * MAX_CHARS]) + text[2 * MAX_CHARS :]
 
 
 def _stacktrace(error: BaseException) -> str:

@@ -30,7 +30,7 @@ _NAME = re.compile(
 def folder_for(connection: Connection) -> Path:
     """The spool of this collector and no other: a URL and a token name one folder."""
     if connection.url is None:
-        return connection.folder.path / "spool"
+        return connection.folder.spool
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     home = os.environ.get("OTEL_EVALS_SPOOL_DIR") or Path(cache, "otel-evals", "spool")
     identity = f"{connection.url}\n{connection.token or ''}"

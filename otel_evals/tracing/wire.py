@@ -123,16 +123,16 @@ def span_record(span: Any) -> bytes:
     context = span.context
     out.trace_id = context.trace_id.to_bytes(16)
     out.span_id = context.span_id.to_bytes(8)
-    if span.parent is not None:
-        out.parent_span_id = span.parent.span_id.to_bytes(8)
+    if (parent := span.parent) is not None:
+        out.parent_span_id = parent.span_id.to_bytes(8)
     if context.trace_state:
         out.trace_state = context.trace_state.to_header()
     out.name = well_formed(str(span.name))
-    out.kind = span.kind.value + 1
+    out.kind = span.kind._value_ + 1
     out.start_time_unix_nano = span.start_time
     out.end_time_unix_nano = span.end_time
-    _fill(out.attributes, span.attributes)
-    if code := span.status.status_code.value:
+    _fill(out.attributes, span.attributes.copy())  # the SDK's mapping is slow to go through
+    if code := span.status.status_code._value_:
         out.status.code = code
         out.status.message = to_text(span.status.description or "")
     for event in span.events:

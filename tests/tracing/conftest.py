@@ -5,6 +5,7 @@ import pytest
 import otel_evals as oe
 from otel_evals import connection
 from otel_evals.tracing import runtime
+from tests.harness import Collector
 from tests.mock_llm import MockLLM
 
 
@@ -56,6 +57,13 @@ def project(collector, tmp_path, monkeypatch):
 def traced(project):
     project.init()
     return project
+
+
+@pytest.fixture(scope="session")
+def locked(tmp_path_factory):
+    """A second collector, which wants a token."""
+    with Collector(tmp_path_factory.mktemp("locked"), token="right-token-0123456789") as running:
+        yield running
 
 
 @pytest.fixture

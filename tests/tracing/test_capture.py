@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import otel_evals as oe
 from otel_evals.tracing.capture import MAX_CHARS, to_json
+from otel_evals.tracing.spans import exception_event
 
 
 @oe.observe
@@ -98,6 +99,79 @@ def test_credentials_are_not_recorded_at_any_depth(name):
 @pytest.mark.parametrize("name", ["max_tokens", "tokens", "author", "key", "keywords", "secretary"])
 def test_names_that_only_resemble_credentials_are_recorded(name):
     assert strict(to_json({name: 5})) == {name: 5}
+
+
+@pytest.mark.parametrize(
+    ("value", "recorded"),
+    [
+        ("postgres://ann:hunter2@db/shop", "postgres://ann:[redacted]@db/shop"),
+        ("https://a.example/?q=1&key=hunter2&n=2", "https://a.example/?q=1&key=[redacted]&n=2"),
+        (["Authorization: Basic hunter2"], ["Authorization: Basic [redacted]"]),
+        (["Cookie: a=hunter2; b=hunter3"], ["Cookie: [redacted]"]),
+        (["OPENAI_API_KEY=hunter"], ["OPENAI_API_KEY=[redacted]"]),
+        (["--password", "hunter", "--user", "ann"], ["--password", "[redacted]", "--user", "ann"]),
+        (("X-Api-Key", "hunter2"), ["X-Api-Key", "[redacted]"]),
+        ({"name": "Cookie", "value": "hunter2"}, {"name": "Cookie", "value": "[redacted]"}),
+        ('{"password": "a \\"b", "n": 1}', '{"password": "[redacted]", "n": 1}'),
+        ({"X-Custom": "Bearer hunter2"}, {"X-Custom": "[redacted]"}),
+        *((text, text) for text in ("Password: how do I reset it?", "https://a.example:80/@ann")),
+    ],
+)
+def test_credentials_inside_urls_headers_commands_and_json_are_not_recorded(value, recorded):
+    assert strict(to_json(value)) == recorded
+
+
+def test_credential_that_a_trace_has_met_is_hidden_under_any_name(traced):
+    @oe.observe
+    def get_access_token():
+        return "at-0123456789"
+
+    @oe.observe
+    def call(note, api_key, password):
+        echo(f"{api_key} {get_access_token()}", word=password)
+        raise PermissionError(f"{api_key} and {password} are refused")
+
+    key, word = "k-hunter2", "swordfish"
+    with pytest.raises(PermissionError, match=key), oe.span("outer"):
+        call(f"with {key}", key, word)
+    stored = everything_stored(traced)
+    assert key not in stored
+    assert "at-012" not in stored
+    assert traced.root("error") == "PermissionError: [redacted] and [redacted] are refused"
+
+
+def test_word_of_an_answer_that_is_passed_as_a_token_stays_in_the_answer(traced):
+    show = oe.observe(lambda token: None)
+    oe.observe(lambda: show("well-known,") or "It is well-known, yes.")()
+    assert traced.root("output") == "It is well-known, yes."
+
+
+@pytest.mark.parametrize(
+    ("message", "recorded"),
+    [
+        (
+            "401 for url 'https://a.example/?key=abc'",
+            "401 for url 'https://a.example/?key=[redacted]'",
+        ),
+        ("no redis://:abc@cache", "no redis://:[redacted]@cache"),
+        ("input_value={'api_key': 'abc'}", "input_value={'api_key': '[redacted]'}"),
+        ("host=db password=abc port=1", "host=db password=[redacted] port=1"),
+        ("Incorrect key provided: sk-abcdef0123456789.", "Incorrect key provided: [redacted]."),
+        ("Invalid token: expired", "Invalid token: expired"),
+    ],
+)
+def test_exceptions_text_is_recorded_without_credentials(message, recorded):
+    event = exception_event(ValueError(message))
+    assert event["exception.message"] == recorded
+    assert event["exception.stacktrace"] == f"ValueError: {recorded}\n"
+
+
+def test_further_attributes_hold_no_credentials(traced):
+    attributes = {"http.request.header.cookie": ["hunter2"], "config": {"secret": "hunter3"}}
+    with oe.span("block", attributes=attributes | {"shop.id": "s-12"}):
+        pass
+    assert "hunter" not in everything_stored(traced)
+    assert "s-12" in everything_stored(traced)
 
 
 def test_only_declared_fields_of_objects_are_recorded(traced):

@@ -4,7 +4,12 @@ import stat
 import pytest
 
 import otel_evals as oe
-from tests.harness import free_port, run_script
+from otel_evals.connection import Connection
+from otel_evals.folder import DataFolder
+from otel_evals.tracing.spool import folder_for
+from tests.harness import eventually, free_port, run_script
+
+ONE_CALL = "import otel_evals as oe; oe.init(); oe.observe(lambda api_key: 3)('hunter2')"
 
 
 @oe.observe
@@ -22,7 +27,7 @@ def test_burst_of_50000_calls_loses_nothing(traced):
     assert traced.one("count(*), count(distinct input)") == (50_000, 50_000)
 
 
-def test_spans_outlive_a_killed_collector_and_flush_tells_the_truth(
+def test_spans_outlive_a_killed_collector_and_their_process_in_a_private_spool(
     project, start_collector, tmp_path, caplog
 ):
     collector = start_collector()
@@ -30,36 +35,33 @@ def test_spans_outlive_a_killed_collector_and_flush_tells_the_truth(
     work("before")
     assert oe.flush()
     collector.kill()
+    spool = tmp_path / "spool"
+    assert str(spool) in collector.script(ONE_CALL, OTEL_EVALS_SPOOL_DIR=spool).stderr
+    [file] = spooled(spool)
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (file, file.parent)] == [0o600, 0o700]
+    assert b"hunter2" not in file.read_bytes()
+    assert not (collector.folder / ".otel-evals").exists()
     with oe.span("during"):
         oe.score("helpful", 1)
-    assert not oe.flush(timeout_s=0.5)
+    assert not oe.flush(timeout_s=0.2)
     assert "not taking spans" in caplog.text
     collector.start()
     work("after")
     assert oe.flush()
-    assert collector.sql("select (select count(*) from spans), count(*) from scores") == [[3, 1]]
+    assert collector.sql("select (select count(*) from spans), count(*) from scores") == [[4, 1]]
     assert spooled(tmp_path) == []
 
 
-def test_next_run_sends_what_the_last_one_spooled_privately(start_collector, tmp_path):
-    collector = start_collector()
-    collector.stop()
-    spool = tmp_path / "spool"
-    script = "import otel_evals as oe; oe.init(); oe.observe(len)('abc')"
-    assert str(spool) in collector.script(script, OTEL_EVALS_SPOOL_DIR=spool).stderr
-    [file] = spooled(spool)
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (file, file.parent)] == [0o600, 0o700]
-    collector.start().script(script, OTEL_EVALS_SPOOL_DIR=spool)
-    assert collector.value("select count(*) from spans") == 2
-    assert not (collector.folder / ".otel-evals").exists()
-
-
-def test_collector_that_never_answers_does_not_hold_up_the_exit(tmp_path):
-    script = "import otel_evals as oe; oe.init(); oe.observe(len)('abc')"
+def test_next_run_sends_what_a_silent_collector_did_not_take(project, tmp_path):
+    impatient = "from otel_evals.tracing import exporter; exporter.EXIT_PATIENCE_S = 0.2"
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        run_script(script, tmp_path, OTEL_EVALS_URL=url, OTEL_EVALS_SPOOL_DIR=tmp_path)
-    assert len(spooled(tmp_path)) == 1
+        run_script(f"{impatient}; {ONE_CALL}", tmp_path, OTEL_EVALS_URL=url, **project.env)
+    [file] = spooled(tmp_path)
+    file.parent.rename(folder_for(Connection(project.collector.url)))
+    project.init()
+    eventually(lambda: not spooled(tmp_path))
+    assert project.one("count(*)") == 1
 
 
 def test_full_spool_stays_within_its_limit_and_counts_what_is_dropped(tmp_path):
@@ -81,16 +83,15 @@ def test_full_spool_stays_within_its_limit_and_counts_what_is_dropped(tmp_path):
     assert f"({100 - kept} in all)" in done.stderr
 
 
-def test_wrong_token_is_logged_and_flush_is_false(project, start_collector, caplog):
-    collector = start_collector(token="right-token-0123456789")
-    oe.init(collector.url, "wrong")
+def test_wrong_token_is_logged_and_flush_is_false(project, locked, caplog):
+    oe.init(locked.url, "wrong")
     work("lost")
     assert not oe.flush()
     assert "Dropped 1 " in caplog.text
-    oe.init(collector.url, collector.token)
+    oe.init(locked.url, locked.token)
     work("kept")
     assert oe.flush()
-    assert collector.value("select count(*) from spans") == 1
+    assert locked.value("select count(*) from spans where name = 'work'") == 1
 
 
 def test_damaged_spool_file_does_not_block_the_rest(traced, tmp_path):
@@ -109,6 +110,22 @@ def test_local_collector_that_cannot_start_is_logged_and_the_app_runs_on(tmp_pat
     assert done.stdout == "3 False\n"
     assert "rulez" in done.stderr
     assert len(spooled(tmp_path)) == 1
+
+
+def test_data_folder_is_made_private_only_if_it_holds_nothing_else(tmp_path):
+    for name, inside in (("spooled", "spool"), ("shared", "notes")):
+        (tmp_path / name / inside).mkdir(parents=True)
+        (tmp_path / name).chmod(0o755)
+        DataFolder(tmp_path / name).create()
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}
+    assert modes == {"spooled": 0o700, "shared": 0o755}
+    assert list(tmp_path.rglob(".gitignore")) == [tmp_path / "spooled" / ".gitignore"]
+
+
+def test_collectors_own_worker_starts_no_other_collector(tmp_path, monkeypatch):
+    monkeypatch.setenv("OTEL_EVALS_WORKER", "1")
+    with pytest.raises(oe.OtelEvalsError, match="not ready"):
+        Connection(data_dir=tmp_path).address()
 
 
 def test_bad_url_fails_at_init(project):

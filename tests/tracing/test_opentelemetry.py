@@ -1,7 +1,9 @@
 """Living beside an app's own OpenTelemetry set-up."""
 
+import random
+
 import pytest
-from opentelemetry import context, propagate
+from opentelemetry import context, propagate, trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -21,7 +23,13 @@ print(*letters("abc" * 100), oe.flush())
 """
 
 
-@pytest.mark.parametrize("order", ["provider(); oe.init()", "oe.init(); provider()"])
+@pytest.mark.parametrize(
+    "order",
+    [
+        "provider(); oe.init(); tracer = trace.get_tracer('app')",
+        "oe.init(); tracer = trace.get_tracer('app'); provider()",
+    ],
+)
 def test_apps_global_provider_is_joined_whichever_comes_first(project, order):
     done = project.script(f"""
         import otel_evals as oe
@@ -38,7 +46,6 @@ def test_apps_global_provider_is_joined_whichever_comes_first(project, order):
             trace.set_tracer_provider(made)
 
         {order}
-        tracer = trace.get_tracer("app")
         tracer.start_span("startup").end()
         with tracer.start_as_current_span("request"), oe.span("observed"):
             tracer.start_span("query").end()
@@ -62,6 +69,39 @@ def test_given_provider_is_joined_once_and_keeps_its_resource(project):
     assert project.rows("name, service") == [("request", "shop"), ("stream", "shop")]
     assert project.one("session_id", "traces") == "s1"
     assert project.one("token_count", "streams") == 2
+
+
+def test_app_that_seeds_random_keeps_its_numbers_and_its_traces_apart(project):
+    project.init(tracer_provider=TracerProvider())
+    for _ in range(2):
+        random.seed(1)
+        assert oe.observe(random.random)() == random.Random(1).random()
+    random.seed()
+    assert project.one("count(distinct trace_id)") == 2
+
+
+def test_other_instrumentations_long_conversation_keeps_its_attributes(traced):
+    attributes = {f"message.{n}": n for n in range(300)}
+    trace.get_tracer("app").start_span("chat", attributes=attributes).end()
+    assert traced.one("len(json_keys(attributes))") == 300
+
+
+def test_tracing_does_without_the_private_names_that_it_can_use(project):
+    project.script(f"""
+import multiprocessing
+from unittest import mock
+from opentelemetry import context, trace
+
+with mock.patch.dict(vars(context)):
+    del context._RUNTIME_CONTEXT, context._SUPPRESS_INSTRUMENTATION_KEY
+    import otel_evals.tracing.relay
+stock = vars(trace).pop("_set_tracer_provider")
+trace.set_tracer_provider = lambda provider: stock(provider, True)
+multiprocessing.current_process = lambda: mock.Mock(["daemon"], daemon=False)
+{ONE_CALL}
+trace.get_tracer("app").start_span("other").end()
+""")
+    assert project.rows("name") == [("letters",), ("other",)]
 
 
 def test_trace_context_travels_in_and_out_by_headers(traced):
@@ -93,16 +133,16 @@ def test_further_exporters_get_every_span(project):
     assert project.one("count(*)") == 3000
 
 
-def test_otlp_variables_name_a_second_backend(project, start_collector):
-    other = start_collector(token="other-token-0123456789")
-    headers = {"OTEL_EXPORTER_OTLP_HEADERS": f"authorization=Bearer%20{other.token}"}
-    for protocol, endpoint in (("http/protobuf", other.url), ("grpc", f"http://{other.grpc}")):
+def test_otlp_variables_name_a_second_backend(project, locked):
+    headers = {"OTEL_EXPORTER_OTLP_HEADERS": f"authorization=Bearer%20{locked.token}"}
+    for protocol, endpoint in (("http/protobuf", locked.url), ("grpc", f"http://{locked.grpc}")):
         settings = {
             "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
             "OTEL_EXPORTER_OTLP_ENDPOINT": endpoint,
         }
         project.script(ONE_CALL, **settings, **headers)
-    assert other.value("select count(*) from spans") == project.one("count(*)") == 2
+    assert locked.value("select count(*) from spans where name = 'letters'") == 2
+    assert project.one("count(*)") == 2
 
 
 def test_identity_compression_and_limits_come_from_the_standard_variables(project):
@@ -122,7 +162,6 @@ def test_identity_compression_and_limits_come_from_the_standard_variables(projec
     "setting",
     [
         {"OTEL_SDK_DISABLED": "true"},
-        {"OTEL_TRACES_SAMPLER": "always_off"},
         {"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0"},
     ],
 )

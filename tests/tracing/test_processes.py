@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from tests.harness import eventually, run_script
@@ -33,22 +35,44 @@ def test_spans_and_open_streams_arrive_at_exit_without_a_flush(project):
     assert project.rows("name, output") == [("letters", "a"), ("last", None)]
 
 
-@pytest.mark.parametrize(
-    "ending", ["os._exit(0)", "sys.exit()", "os.kill(os.getpid(), signal.SIGKILL)"]
-)
-def test_forked_childs_span_arrives_however_it_ends(project, ending):
+def test_sigterm_still_ends_the_process_and_loses_nothing(project):
+    script = f"""{PRELUDE}
+os.environ["OTEL_BSP_SCHEDULE_DELAY"] = "600000"
+oe.init()
+oe.flush()
+work(1)
+ours = signal.signal(signal.SIGTERM, lambda *args: (ours(*args), work(2)))
+signal.raise_signal(signal.SIGTERM)
+signal.signal(signal.SIGTERM, ours)  # as uvicorn does, after its graceful shutdown
+signal.raise_signal(signal.SIGTERM)
+work(3)
+"""
+    done = project.script(script, check=False)
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, "")
+    assert project.rows("output") == [("1",), ("2",)]
+
+
+def test_apps_own_sigterm_handler_stays(project):
+    before = signal.signal(signal.SIGTERM, print)
+    project.init()
+    assert signal.signal(signal.SIGTERM, before) is print
+
+
+def test_forked_childs_span_arrives_however_it_ends(project):
     done = project.script(f"""{PRELUDE}
 oe.init()
 work(0)
-for n in (1, 2):
+for n in range(1, 5):
     if not os.fork():
         work(n)
-        {ending}
-    os.wait()
+        if n > 2:
+            signal.raise_signal(signal.SIGTERM if n == 3 else signal.SIGKILL)
+        os._exit(0) if n == 1 else sys.exit()
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """)
-    assert done.stderr == ""
-    assert project.rows("output") == [("0",), ("1",), ("2",)]
-    assert project.one("count(distinct span_id)") == 3
+    assert (done.stdout.split(), done.stderr) == (["0", "0", "-15", "-9"], "")
+    assert project.rows("output") == [(n,) for n in "01234"]
+    assert project.one("count(distinct span_id)") == 5
 
 
 def test_forked_child_of_a_parent_that_does_not_trace_sends_its_span(project):
@@ -62,14 +86,14 @@ os.wait()
     assert project.one("output") == "1"
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 @pytest.mark.parametrize("where", ["main", "module", "worker"])
-def test_multiprocessing_workers_spans_arrive(project, method, where):
+def test_multiprocessing_workers_spans_arrive_under_every_start_method(project, where):
+    methods = ["fork", "forkserver", "spawn"]
     done = project.script(f"""{PRELUDE}
-def alone():
+def alone(label):
     if {where == "worker"}:
         oe.init()
-    work(9)
+    work(label)
 
 if {where == "module"}:
     oe.init()
@@ -77,15 +101,17 @@ if {where == "module"}:
 if __name__ == "__main__":
     if {where == "main"}:
         oe.init()
-    processes = multiprocessing.get_context({method!r})
-    process = processes.Process(target=alone)
-    process.start()
-    with processes.Pool(2, oe.init if {where == "worker"} else None) as pool:
-        pool.map(work, range(4))
-    process.join()
+    for method in {methods}:
+        processes = multiprocessing.get_context(method)
+        process = processes.Process(target=alone, args=(method + " alone",))
+        process.start()
+        with processes.Pool(1, oe.init if {where == "worker"} else None) as pool:
+            pool.map(work, [method + " first", method + " last"])
+        process.join()
 """)
     assert done.stderr == ""
-    assert project.rows("output", order="1") == [(n,) for n in "01239"]
+    expected = [(f"{method} {job}",) for method in methods for job in ("alone", "first", "last")]
+    assert project.rows("output", order="1") == expected
 
 
 def test_parents_flush_covers_its_running_workers(project):

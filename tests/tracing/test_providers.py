@@ -1,13 +1,16 @@
 """The real OpenAI and Anthropic clients, against a mock server."""
 
 import asyncio
+import contextlib
 import json
+from functools import partial
 
 import anthropic
 import openai
 import pytest
 
 import otel_evals as oe
+from otel_evals.streaming import StreamingEvaluator
 from tests.mock_llm import HELLO, Reply
 from tests.tracing.clients import MESSAGES, STREAMS, ask_anthropic, ask_openai, read
 
@@ -78,19 +81,57 @@ def test_replies_give_their_tool_calls_and_cost(traced, llm, ask, stream):
     assert "12" in str(call["arguments"])
 
 
-def test_responses_api_events_are_read_once(traced):
-    message = {"type": "message", "content": [{"type": "output_text", "text": "ab"}]}
+def responses_api(asked):
+    """What the Responses API sends: an answer, and a call of a tool."""
+    part = {"type": "output_text", "text": "ab", "annotations": []}
+    message = {"type": "message", "id": "m", "role": "assistant", "content": [part]}
+    call = {"type": "function_call", "call_id": "c", "name": "find", "arguments": '{"id": 12}'}
     usage = {"input_tokens": 5, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 3}}
-    response = {"id": "r", "object": "response", "model": "gpt-4o", "output": []}
+    begun = {"id": "r", "object": "response", "model": "gpt-4o", "output": []}
+    whole = begun | {"output": [message, call], "usage": usage, "status": "completed"}
+    if not asked.body.get("stream"):
+        return Reply(body=whole)
+    place = {"output_index": 0, "content_index": 0, "item_id": "m", "logprobs": []}
     events = [
-        {"type": "response.created", "response": response},
-        {"type": "response.output_text.delta", "delta": "a"},
-        {"type": "response.output_text.delta", "delta": "b"},
-        {"type": "response.output_text.done", "text": "ab"},
-        {
-            "type": "response.completed",
-            "response": response | {"output": [message], "usage": usage},
-        },
+        ("created", {"response": begun}),
+        ("output_item.added", {"output_index": 0, "item": message | {"content": []}}),
+        ("content_part.added", place | {"part": part | {"text": ""}}),
+        *(("output_text.delta", place | {"delta": letter}) for letter in "ab"),
+        ("output_text.done", place | {"text": "ab"}),
+        ("output_item.done", {"output_index": 0, "item": message}),
+        ("completed", {"response": whole}),
     ]
-    list(oe.observe(kind="llm")(lambda: iter(events))())
-    assert traced.root("output, input_tokens, cached_tokens, model") == ("ab", 5, 3, "gpt-4o")
+    lines = (
+        json.dumps({"type": f"response.{kind}", "sequence_number": n, **fields})
+        for n, (kind, fields) in enumerate(events)
+    )
+    return Reply(body="".join(f"data: {line}\n\n" for line in lines).encode())
+
+
+@pytest.mark.parametrize("style", ["whole", "stream", "helper"])
+def test_responses_api_is_read_once(traced, llm, style):
+    llm.answer = responses_api
+    api = openai.OpenAI(base_url=llm.openai_url, api_key="k").responses
+    method = api.stream if style == "helper" else partial(api.create, stream=style == "stream")
+    result = oe.observe(kind="llm")(method)(model="gpt-4o", input=MESSAGES)
+    if style != "whole":
+        with result as events:
+            assert [event.delta for event in events if hasattr(event, "delta")] == ["a", "b"]
+    columns = "output, input_tokens, cached_tokens, model, tool_calls::json->>'$[0].name'"
+    assert traced.root(columns) == ("ab", 5, 3, "gpt-4o", "find")
+    assert "Hi" in traced.root("messages::varchar")
+
+
+def test_helper_of_an_unknown_make_passes_untouched_but_never_past_a_guard(traced):
+    class NewStreamManager(contextlib.nullcontext):
+        __module__ = "openai.future"
+
+    def opened():
+        return NewStreamManager(range(2))
+
+    with oe.observe(opened)() as events:
+        assert events == range(2)
+    guarded = oe.observe(guard=StreamingEvaluator.for_safety())(opened)
+    with pytest.raises(oe.StreamStopped), guarded():
+        pass
+    assert traced.one("count(*)") == 2

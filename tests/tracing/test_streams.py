@@ -285,6 +285,68 @@ def test_returned_iterator_keeps_its_class_and_attributes(traced):
     assert traced.one("output") == "ab"
 
 
+def test_returned_iterator_may_serve_both_kinds_of_loop(traced):
+    class Either:
+        def __init__(self):
+            self.left = ["b", "a"]
+
+        def __iter__(self):
+            return self
+
+        __aiter__ = __iter__
+
+        def __next__(self):
+            if not self.left:
+                raise StopIteration
+            return self.left.pop()
+
+        async def __anext__(self):
+            if not self.left:
+                raise StopAsyncIteration
+            return self.left.pop()
+
+    stream = oe.observe(lambda: Either())
+
+    async def main():
+        return [item async for item in stream()]
+
+    assert list(stream()) == asyncio.run(main()) == ["a", "b"]
+    assert traced.rows("output") == [("ab",), ("ab",)]
+
+
+def test_returned_generator_that_has_started_takes_send_at_once(traced):
+    def doubler():
+        text = yield
+        while True:
+            text = yield text * 2
+
+    items = doubler()
+    next(items)
+    followed = oe.observe(lambda: items)()
+    assert followed.send("a") == "aa"
+    followed.close()
+    assert traced.one("output") == "aa"
+
+
+def test_returned_iterator_goes_on_after_an_error_or_a_timeout(traced):
+    numbers = oe.observe(lambda: map(int, "x12"))()
+    with pytest.raises(ValueError):
+        next(numbers)
+    assert list(numbers) == [1, 2]
+
+    class Inbox(asyncio.Queue):
+        __anext__ = asyncio.Queue.get
+
+    async def main():
+        inbox = oe.observe(lambda: Inbox())()
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(anext(inbox), 0.01)
+        inbox.put_nowait("late")
+        return await anext(inbox)
+
+    assert asyncio.run(main()) == "late"
+
+
 def test_returned_file_is_left_alone(traced):
     file = io.StringIO("line")
     assert oe.observe(lambda: file)() is file
