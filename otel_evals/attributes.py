@@ -43,6 +43,8 @@ CHUNK_FINAL = "otel_evals.chunk.final"
 CHUNK_POLICY = "otel_evals.chunk.policy"
 CHUNK_PRIVATE = "otel_evals.chunk.private"  # check the text, but do not store it
 CHUNK_INPUT = "otel_evals.chunk.input"  # on the first chunk: the prompt, for judges; not stored
+CHUNK_ASIDE = "otel_evals.chunk.aside"  # reasoning or tool calls' arguments; not stored
+CHUNK_ASIDE_ENDS = "otel_evals.chunk.aside_ends"
 # A verdict on the chunk, where a guard has given one.
 CHUNK_SCORES = "otel_evals.chunk.scores"  # JSON: {check: value}
 CHUNK_RELEASED = "otel_evals.chunk.released"  # code points of the stream released so far

@@ -25,7 +25,7 @@ class Asker:
         self._function = thing if is_scorer(thing) else None
         self.title: str = getattr(thing, "__name__", type(thing).__name__).strip("<>")
         self.is_judge = False
-        self.higher_is_better = True
+        self.higher_is_better = getattr(thing, "higher_is_better", True) is not False
         if self._function is None:
             evaluator = as_evaluator(thing)
             self._bound = Bound(evaluator, {}, None)

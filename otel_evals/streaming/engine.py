@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Generator
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -37,6 +38,8 @@ class Engine:
 
     def __init__(self, plan: Plan, guarded: bool, prompt: str | None = None) -> None:
         self.plan = plan
+        self.guarded = guarded
+        self.prompt = prompt
         self.length = 0
         self.tokens = 0
         self.stop: Stop | None = None  # the first, whether or not it is enforced
@@ -47,7 +50,6 @@ class Engine:
         self.transcript = Transcript()
         self.watches = [Watch(check, plan.conditions[check.name], prompt) for check in plan.checks]
         self._config = config = plan.config
-        self._guarded = guarded
         self._inline = [watch for watch in self.watches if watch.check.inline]
         self._threaded = [watch for watch in self.watches if not watch.check.inline]
         self._unchecked = ""
@@ -127,7 +129,8 @@ class Engine:
         """
         if self._standing and not (final or peek or self.alarmed):
             scores, flags = self._standing
-            chunk: ChunkResult | None = self._chunk(self._cut(), scores.copy(), flags.copy())
+            text, self._unchecked, self._chunk_start = self._unchecked, "", self.length
+            chunk: ChunkResult | None = self._chunk(text, scores.copy(), flags.copy())
             return self._report(chunk) if self._config.on_chunk_callback else chunk
         if self.plan.inline:
             began = perf_counter()
@@ -156,6 +159,17 @@ class Engine:
         self.alarmed = True
         if not self._config.fail_open:
             self._halt(Stop(reason, name, self.released, detail, cause))
+
+    def adopt(self, aside: "Engine") -> None:
+        """Take over what an aside came to. If that stops the stream, a check is due."""
+        ours = {watch.check.name: watch for watch in self.watches}
+        for watch in aside.watches:
+            ours[watch.check.name].adopt(watch)
+        self.errors = aside.errors | self.errors
+        self._standing = None
+        if stop := aside.stop:
+            detail = f"{stop.detail}, in reasoning or a tool call"
+            self._halt(replace(stop, offset=self.released, detail=detail))
 
     def _drive(self, steps: Round, running: Collection[Future[Any]]) -> ChunkResult | None:
         while True:
@@ -241,13 +255,9 @@ class Engine:
             else:
                 self._weigh(watch, reading)
 
-    def _cut(self) -> str:
-        text, self._unchecked, self._chunk_start = self._unchecked, "", self.length
-        return text
-
     def _begin(self, final: bool, peek: bool) -> tuple[str, bool, dict[Watch, float] | None]:
         """The chunk's text, whether it is the last, and the scores of undecided tails."""
-        text = self._cut()
+        text, self._unchecked, self._chunk_start = self._unchecked, "", self.length
         if self._limit:
             # The model did not end here, so a match's beginning stays held back.
             undecided = [watch.decided for watch in self.watches if watch.check.finds]
@@ -342,7 +352,7 @@ class Engine:
             self.alarmed = True
             if self.plan.stops_on_failure or not watch.overridden:
                 self._barrier = min(self._barrier, failure.offset)
-                if self.plan.stops_on_failure or self._guarded:
+                if self.plan.stops_on_failure or self.guarded:
                     stop = stop or failure
         if stop:
             self._halt(stop)

@@ -8,13 +8,13 @@ from typing import Any, Self
 from otel_evals.errors import InvalidInput, StreamStopped
 from otel_evals.streaming import scorers
 from otel_evals.streaming.checks import Check, check_of
-from otel_evals.streaming.config import StreamingConfig
+from otel_evals.streaming.config import StreamingConfig, Unchosen
 from otel_evals.streaming.engine import Engine, ends_sentence
 from otel_evals.streaming.gate import GUARD
 from otel_evals.streaming.local import LocalGate
 from otel_evals.streaming.outcome import result_of
 from otel_evals.streaming.plan import Plan
-from otel_evals.streaming.policy import EarlyStopPolicy
+from otel_evals.streaming.policy import EarlyStopCondition, EarlyStopPolicy
 from otel_evals.streaming.rereading import Every
 from otel_evals.streaming.results import (
     ChunkResult,
@@ -55,7 +55,7 @@ class StreamingEvaluator:
     @classmethod
     def with_defaults(cls) -> Self:
         """Checks toxicity, and stops above 0.7."""
-        return cls().add_eval("toxicity", scorers.toxicity_scorer, 0.7)
+        return cls().add_eval("toxicity", scorers.toxicity_scorer)
 
     @classmethod
     def for_safety(cls, toxicity_threshold: float = 0.5, safety_threshold: float = 0.5) -> Self:
@@ -74,8 +74,12 @@ class StreamingEvaluator:
         """Checks coherence, quality and repetition, and stops when quality stays below 0.3."""
         config = StreamingConfig(min_chunk_size, max(200, min_chunk_size), eval_interval_ms)
         policy = EarlyStopPolicy.default().add_quality_stop()
-        policy.add_condition("coherence_stop", "coherence", 0.3, "below", 3)
-        policy.add_condition("repetition_stop", "repetition", 0.8, "above", 2)
+        reason = EarlyStopReason.THRESHOLD
+        for condition in (
+            EarlyStopCondition("coherence_stop", "coherence", 0.3, "below", 3, reason=reason),
+            EarlyStopCondition("repetition_stop", "repetition", 0.8, "above", 2, reason=reason),
+        ):
+            policy.conditions[condition.name] = condition
         return (
             cls(config, policy)
             .add_eval("coherence", scorers.coherence_scorer)
@@ -116,6 +120,8 @@ class StreamingEvaluator:
     def start(self, guarded: bool, input: str | None = None, fail_open: bool = False) -> Engine:
         """Fresh state for one stream, under the checks and settings as they now stand."""
         config = replace(self.config, fail_open=True) if fail_open else self.config
+        if guarded and isinstance(config.total_timeout_ms, Unchosen):
+            config = replace(config, total_timeout_ms=None)
         return Engine(Plan(self._checks.values(), self.policy, config), guarded, input)
 
     def stream(
@@ -244,7 +250,7 @@ class StreamingEvaluator:
         return LocalGate(self.name, engine)
 
     def _text_of(self, item: Any, engine: Engine) -> str:
-        text = "" if item is None else self._reader.read(item)
+        text = self._reader.read(item)
         if text is None:
             detail = f"a token of type {type(item).__name__} cannot be read. Pass its text"
             engine.fail(GUARD, EarlyStopReason.ERROR, detail)

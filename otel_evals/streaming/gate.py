@@ -23,6 +23,7 @@ class Gate(ABC):
     def __init__(self, policy: str) -> None:
         self.policy = policy
         self.released = 0
+        self.aside_released = 0
         self.stopped: StreamStopped | None = None
         self.ended = False
 
@@ -31,6 +32,13 @@ class Gate(ABC):
 
     @abstractmethod
     async def apush(self, text: str) -> int: ...
+
+    @abstractmethod
+    def push_aside(self, text: str, ends: bool) -> None:
+        """Take reasoning or tool calls' arguments. `aside_released` counts what has passed."""
+
+    @abstractmethod
+    async def apush_aside(self, text: str, ends: bool) -> None: ...
 
     @abstractmethod
     def finish(self) -> int:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from otel_evals.streaming.asides import Asides
 from otel_evals.streaming.engine import Engine
 from otel_evals.streaming.gate import GUARD, Gate
 from otel_evals.streaming.outcome import score_rows
@@ -16,6 +17,7 @@ class LocalGate(Gate):
         super().__init__(policy)
         self.engine = engine
         self._recorder = recorder
+        self._asides = Asides(engine)
         self._reading = True
 
     def push(self, text: str) -> int:
@@ -23,6 +25,16 @@ class LocalGate(Gate):
 
     async def apush(self, text: str) -> int:
         return self._after(await self.engine.acheck()) if self._take(text) else self.released
+
+    def push_aside(self, text: str, ends: bool) -> None:
+        if not self.ended:
+            self._asides.read(text, ends)
+            self._after_aside()
+
+    async def apush_aside(self, text: str, ends: bool) -> None:
+        if not self.ended:
+            await self._asides.aread(text, ends)
+            self._after_aside()
 
     def finish(self) -> int:
         return self.released if self.ended else self._after(self.engine.check(final=True))
@@ -32,10 +44,12 @@ class LocalGate(Gate):
 
     def abandon(self) -> None:
         self._reading = False
+        self.push_aside("", True)
         self.finish()
 
     async def aabandon(self) -> None:
         self._reading = False
+        await self.apush_aside("", True)
         await self.afinish()
 
     @property
@@ -58,6 +72,11 @@ class LocalGate(Gate):
             return True
         self.released = self.engine.released
         return False
+
+    def _after_aside(self) -> None:
+        self.aside_released = self._asides.released
+        if self.engine.stopped:
+            self._after(self.engine.check())
 
     def _after(self, result: ChunkResult | None) -> int:
         engine = self.engine

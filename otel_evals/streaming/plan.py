@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from otel_evals.errors import InvalidInput
 from otel_evals.streaming.checks import Check
 from otel_evals.streaming.config import StreamingConfig
 from otel_evals.streaming.policy import EarlyStopCondition, EarlyStopPolicy
+from otel_evals.streaming.results import RISKS
 from otel_evals.suggestions import suggestion
 
 
@@ -39,6 +41,17 @@ class Plan:
                 )
                 if by_kind or condition.eval_name == check.name:
                     self.conditions[check.name].append(condition)
+
+    @cached_property
+    def for_asides(self) -> "Plan":
+        """The checks for bad text alone: quality, relevance and limits are about the answer."""
+        plan = copy.copy(self)
+        plan.checks = tuple(check for check in self.checks if check.finds or check.reason in RISKS)
+        plan.custom_checks = ()
+        plan.inline = all(check.inline for check in plan.checks)
+        unlimited = replace(self.config, max_tokens=None, max_chars=None, total_timeout_ms=None)
+        plan.config = replace(unlimited, on_chunk_callback=None, on_stop_callback=None)
+        return plan
 
     def on_trial(self, thresholds: Mapping[str, float]) -> "Plan":
         """This plan, enforced and without callbacks. A threshold goes for conditions too."""

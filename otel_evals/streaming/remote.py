@@ -27,6 +27,8 @@ WAIT_VARIABLE = "OTEL_EVALS_GUARD_WAIT_S"
 # that come faster than verdicts share one, up to an eighth of the tokens so far.
 SHARE_AFTER_S = 0.1
 MOST_SHARING_TOKENS = 512
+# Reasoning gets a verdict for this many characters at a time.
+ASIDE_CHARS = 80
 
 
 class RemoteGate(Gate):
@@ -37,7 +39,8 @@ class RemoteGate(Gate):
         self._prompt = prompt
         self._chunks: list[Chunk] = []  # all of them, for a collector that has lost the stream
         self._answered = 0  # how many of them have had a verdict
-        self._tokens = self._length = 0
+        self._tokens = self._length = self._aside_length = 0
+        self._aside, self._aside_ends = "", False  # what no chunk holds yet
         self._reading = True
         self._unchecked = False  # it has failed open
         self._waited_s = self._verdict_s = 0.0
@@ -49,6 +52,14 @@ class RemoteGate(Gate):
 
     async def apush(self, text: str) -> int:
         return await threads.run(self._exchange, False) if self._take(text) else self.released
+
+    def push_aside(self, text: str, ends: bool) -> None:
+        if self._take_aside(text, ends):
+            self._exchange(False)
+
+    async def apush_aside(self, text: str, ends: bool) -> None:
+        if self._take_aside(text, ends):
+            await threads.run(self._exchange, False)
 
     def finish(self) -> int:
         return self._exchange(True)
@@ -92,12 +103,23 @@ class RemoteGate(Gate):
             or len(self._recorder.tokens) >= min(self._tokens // 8, MOST_SHARING_TOKENS)
         )
 
+    def _take_aside(self, text: str, ends: bool) -> bool:
+        self._aside_length += len(text)
+        if self._unchecked:
+            self.aside_released = self._aside_length
+            return False
+        self._aside += text
+        self._aside_ends = ends
+        return ends or len(self._aside) >= ASIDE_CHARS
+
     def _exchange(self, final: bool) -> int:
         with self._exchanging:
             if self.ended:
                 return self.released
             if not (self._chunks and self._chunks[-1].final):  # else an interrupt cut it short
-                self._chunks.append(self._recorder.cut(final))
+                self._chunks.append(chunk := self._recorder.cut(final))
+                chunk.aside, chunk.aside_ends = self._aside, self._aside_ends
+                self._aside, self._aside_ends = "", False
             if not self._unchecked:
                 try:
                     self._ask()
@@ -127,6 +149,7 @@ class RemoteGate(Gate):
         self.ended = verdict.done
         if self._reading:
             self.released = max(self.released, verdict.released)
+            self.aside_released = max(self.aside_released, verdict.aside_released)
         if verdict.stop_reason:
             self._stop(verdict.stop_reason, verdict.detail, None)
 
@@ -136,7 +159,7 @@ class RemoteGate(Gate):
             log.warning("A stream under the policy %r goes unchecked: %s", self.policy, detail)
             self._unchecked = True
             if self._reading:
-                self.released = self._length
+                self.released, self.aside_released = self._length, self._aside_length
             return
         self.ended = True
         self._stop(EarlyStopReason.ERROR, detail, cause)

@@ -32,6 +32,9 @@ class Spend(NamedTuple):
     output_tokens: int = 0
     cost_usd: float = 0.0
 
+    def plus(self, more: "Spend") -> "Spend":
+        return Spend._make(map(sum, zip(self, more, strict=True)))
+
 
 @dataclass(slots=True)
 class Judgement(Reading):

@@ -10,6 +10,8 @@ from otel_evals.errors import InvalidInput
 from otel_evals.options import number
 
 RISK_THRESHOLD = 0.5
+# Between the two lies what the toxicity model doubts, which is too little to cut a stream for.
+TOXICITY_THRESHOLD = 0.7
 QUALITY_THRESHOLD = 0.3
 
 KINDS: dict[type, str] = {
@@ -47,7 +49,9 @@ class Scorer:
         if higher_is_better is None:
             higher_is_better = isinstance(parts[0], _HIGH_IS_GOOD)
         self.higher_is_better = higher_is_better
-        self.threshold = QUALITY_THRESHOLD if higher_is_better else RISK_THRESHOLD
+        doubts = any(isinstance(part, detectors.ToxicityDetector) for part in parts)
+        risk_threshold = TOXICITY_THRESHOLD if doubts else RISK_THRESHOLD
+        self.threshold = QUALITY_THRESHOLD if higher_is_better else risk_threshold
         self.finds = any(hasattr(part, "find") for part in parts)
         # `cat` at the end of a chunk may yet become `catalog`.
         self.peeks = not any(isinstance(part, detectors.PatternDetector) for part in parts)
@@ -142,6 +146,11 @@ class CompositeScorer:
     def add(self, scorer: Callable[[str, str], float], weight: float = 1.0) -> Self:
         self._parts.append((scorer, number("weight", weight)))
         return self
+
+    @property
+    def higher_is_better(self) -> bool:
+        """False once a part is known to be a risk."""
+        return all(getattr(scorer, "higher_is_better", True) for scorer, _ in self._parts)
 
     def __call__(self, chunk_text: str, cumulative_text: str) -> float:
         total = sum(weight for _, weight in self._parts)

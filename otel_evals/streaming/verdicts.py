@@ -19,8 +19,7 @@ from otel_evals import attributes as names
 from otel_evals import connection
 from otel_evals.errors import OtelEvalsError, Unauthenticated, Unavailable
 from otel_evals.streaming.results import EarlyStopReason
-from otel_evals.tracing.capture import well_formed
-from otel_evals.tracing.chunks import Chunk
+from otel_evals.tracing.chunks import Chunk, encodable
 
 # The collector says within 2 s that a slow check is still running, so a longer silence is a fault.
 HEADERS = {"content-type": "application/x-protobuf", "prefer": "wait=2"}
@@ -35,6 +34,7 @@ if hasattr(os, "register_at_fork"):
 
 class Verdict(NamedTuple):
     released: int
+    aside_released: int
     stop_reason: EarlyStopReason | None
     detail: str
     done: bool
@@ -72,9 +72,13 @@ def _request(chunks: Sequence[Chunk], prompt: str | None, project: str) -> bytes
     group.resource.attributes.add(key=names.PROJECT).value.string_value = project
     spans = group.scope_spans.add().spans
     for chunk in chunks:
-        chunk.fill(spans.add())
+        chunk.fill(span := spans.add())
+        if chunk.aside:
+            span.attributes.add(key=names.CHUNK_ASIDE).value.string_value = encodable(chunk.aside)
+        if chunk.aside_ends:
+            span.attributes.add(key=names.CHUNK_ASIDE_ENDS).value.bool_value = True
     if prompt is not None and chunks[0].index == 0:
-        spans[0].attributes.add(key=names.CHUNK_INPUT).value.string_value = well_formed(prompt)
+        spans[0].attributes.add(key=names.CHUNK_INPUT).value.string_value = encodable(prompt)
     return request.SerializeToString()
 
 
@@ -82,8 +86,8 @@ def _verdict(answer: bytes) -> Verdict:
     try:
         said = orjson.loads(answer)
         reason = said["stop_reason"] and EarlyStopReason(said["stop_reason"])
-        detail = said["detail"] or ""
-        return Verdict(int(said["released"]), reason, detail, said["done"], said["fail_open"])
+        released = int(said["released"]), int(said["aside_released"])
+        return Verdict(*released, reason, said["detail"] or "", said["done"], said["fail_open"])
     except (ValueError, KeyError, TypeError) as error:
         raise OtelEvalsError("The answer is no verdict. Is the URL a collector's?") from error
 

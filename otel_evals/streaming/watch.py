@@ -69,7 +69,7 @@ class Watch:
         if isinstance(reading, Judgement):
             verdict = reading.passed if check.own_verdict else None
             if reading.spend:
-                self.spend = Spend._make(map(sum, zip(self.spend, reading.spend, strict=True)))
+                self.spend = self.spend.plus(reading.spend)
         if score is None:
             return None, None
         self.note(score)
@@ -94,6 +94,15 @@ class Watch:
                 stop = Stop(condition.reason or own, check.name, start, detail)
         self.suspect = start if any(self._streaks) else EVERYTHING
         return failure, stop
+
+    def adopt(self, aside: "Watch") -> None:
+        """Count what this check made of an aside."""
+        self.spend = self.spend.plus(aside.spend)
+        self.failure = self.failure or aside.failure
+        if aside.failure or aside.error:
+            self._chunk_passed = False
+        if aside.count:
+            self.note(aside.worst)
 
     def would_meet_condition(self, reading: Reading) -> bool:
         return reading.score is not None and any(

@@ -36,6 +36,9 @@ class Chunk:
     scores: dict[str, float] | None = None
     released: int | None = None
     stop_reason: str | None = None
+    # Only a request for a verdict carries these.
+    aside: str = ""
+    aside_ends: bool = False
 
     def fill(self, span: Span) -> None:
         """Write this chunk into an empty protobuf span."""
@@ -48,9 +51,7 @@ class Chunk:
         add = span.attributes.add
         add(key=names.CHUNK_INDEX).value.int_value = self.index
         add(key=names.CHUNK_OFFSET).value.int_value = self.offset
-        # One replacement for each lone surrogate, so that the offsets still hold.
-        text = self.text if self.text.isascii() else _SURROGATE.sub("\ufffd", self.text)
-        add(key=names.CHUNK_TEXT).value.string_value = text
+        add(key=names.CHUNK_TEXT).value.string_value = encodable(self.text)
         add(key=names.CHUNK_TOKEN_OFFSETS).value.string_value = _json(self.token_offsets)
         add(key=names.CHUNK_TOKEN_TIMES_US).value.string_value = _json(self.token_times_us)
         if self.final:
@@ -65,6 +66,11 @@ class Chunk:
             add(key=names.CHUNK_RELEASED).value.int_value = self.released
         if self.stop_reason:
             add(key=names.CHUNK_STOP_REASON).value.string_value = self.stop_reason
+
+
+def encodable(text: str) -> str:
+    """With one replacement for each lone surrogate, so that offsets still hold."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def _json(value: object) -> str:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from otel_evals.errors import StreamStopped
+from otel_evals.tracing.asides import Aside, AsideReader
 from otel_evals.tracing.closing import aclose, close, first_step
 from otel_evals.tracing.shapes import Reader, TextHook
 from otel_evals.tracing.stop_message import saying
@@ -19,10 +20,14 @@ _SPLIT_CHARS = 24
 class Gate(Protocol):
     """One stream's guard. Pushing and finishing give the characters released so far."""
 
+    aside_released: int
+
     @property
     def stopped(self) -> StreamStopped | None: ...
     def push(self, text: str) -> int: ...
     async def apush(self, text: str) -> int: ...
+    def push_aside(self, text: str, ends: bool) -> None: ...
+    async def apush_aside(self, text: str, ends: bool) -> None: ...
     def finish(self) -> int: ...
     async def afinish(self) -> int: ...
     def abandon(self) -> None: ...
@@ -38,7 +43,10 @@ class Holdback:
         self.gate = gate
         self._reader = reader
         self._stop_message = stop_message
-        self._held: deque[tuple[Any, str]] = deque()
+        # Each with its share of the answer, and how much of the asides must pass before it may.
+        self._held: deque[tuple[Any, str, int]] = deque()
+        self._asides = AsideReader()
+        self._aside_chars = 0
         self._shown: list[str] = []
         self._last_worded: Any = ""
         self._is_open = True
@@ -50,20 +58,31 @@ class Holdback:
     def shown_text(self) -> str:
         return "".join(self._shown)
 
-    def hold(self, item: Any) -> str | None:
-        """Take an item, and return the text that the gate must see."""
-        text = self._reader.read(item)
+    def hold(self, item: Any) -> tuple[Aside | None, str | None]:
+        """Take an item, and return what the gate must see: an aside, and the answer's text."""
+        text, aside, needed = self._reader.read(item), None, 0
+        if not (item is text or text is None or self._reader.has_hook or type(item) is bytes):
+            try:
+                aside = self._asides.read(item, text)
+            except Exception:
+                text = None
+            self._aside_chars += len(aside.text) if aside else 0
+            # Tool calls pass whole or not at all, so their first character stands for them.
+            needed = self._aside_chars + self._asides.is_gathering
         if text is None:
             self.gate.unreadable(
-                f"The guard cannot read the text of a {type(item).__name__}. "
-                "Give a `text=` function that can."
+                f"The guard cannot read the text of a {type(item).__name__} as one answer. "
+                "Give a `text=` function that can, and ask the model for one choice."
             )
             if self.gate.stopped:
-                return None
-        elif text:
+                return None, None
+        elif text or (needed and self._last_worded == ""):
             self._last_worded = item
-        self._held.append((item, text or ""))
-        return text
+        self._held.append((item, text or "", needed))
+        return aside, text
+
+    def last_aside(self) -> Aside | None:
+        return self._asides.end()
 
     def passed(self) -> Generator[Any, None, None]:
         """The items that may go to the caller now."""
@@ -71,13 +90,15 @@ class Holdback:
             return
         held = self._held
         while held:
-            item, text = held[0]
+            item, text, needed = held[0]
+            if needed and needed > self.gate.aside_released:
+                return
             room = self.released - self.shown_chars
             if len(text) <= room:
                 held.popleft()
             elif item is text and room >= (1 if self.gate.stopped else _SPLIT_CHARS):
                 rest = text[room:]
-                held[0] = (rest, rest)
+                held[0] = (rest, rest, 0)
                 item = text = text[:room]
             else:
                 return
@@ -132,11 +153,16 @@ def pump(source: Iterable[Any], holdback: Holdback) -> Generator[Any, Any, Any]:
                     item = next(items) if sent is None else items.send(sent)
             except StopIteration as end:
                 result = end.value
+                if aside := holdback.last_aside():
+                    gate.push_aside(*aside)
                 if holdback.closes():
                     holdback.released = gate.finish()
                 break
             sent = thrown = None
-            if text := holdback.hold(item):
+            aside, text = holdback.hold(item)
+            if aside:
+                gate.push_aside(*aside)
+            if text:
                 holdback.released = gate.push(text)
             for item in () if gate.stopped else holdback.passed():
                 try:
@@ -174,11 +200,16 @@ async def apump(source: AsyncIterable[Any], holdback: Holdback) -> AsyncGenerato
                     item = await (advance(items) if sent is None else items.asend(sent))
                     advance = anext
             except StopAsyncIteration:
+                if aside := holdback.last_aside():
+                    await gate.apush_aside(*aside)
                 if holdback.closes():
                     holdback.released = await gate.afinish()
                 break
             sent = thrown = None
-            if text := holdback.hold(item):
+            aside, text = holdback.hold(item)
+            if aside:
+                await gate.apush_aside(*aside)
+            if text:
                 holdback.released = await gate.apush(text)
             for item in () if gate.stopped else holdback.passed():
                 try:

@@ -36,7 +36,6 @@ class Recording(Reader):
         self.observation = observation
         self.holdback: Holdback | None = None
         self.is_read = self.is_dropped = False
-        self._has_hook = text is not None
         self._start_ns = self._chunk_start_ns = start_ns
         self._chunk_due_ns = start_ns + CHUNK_NS
         self._first_ns: int | None = None
@@ -48,7 +47,7 @@ class Recording(Reader):
         unfinished.add(self)
 
     def read(self, item: Any) -> str | None:
-        text = item if type(item) is str and not self._has_hook else super().read(item)
+        text = item if type(item) is str and not self.has_hook else super().read(item)
         if text:
             self._tokens.append(text)
             self._times_ns.append(now_ns := time_ns())

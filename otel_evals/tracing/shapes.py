@@ -42,6 +42,7 @@ class Reader:
 
     def __init__(self, text: TextHook | None = None) -> None:
         self._hook = text
+        self.has_hook = text is not None
         self._decoder: codecs.IncrementalDecoder | None = None
         self._usual: type | None = None
         self._form = _SUMMARY
@@ -106,6 +107,8 @@ class Reader:
     def _known(self, item: Any) -> str | None:
         if isinstance(item, str):
             return item
+        if item is None:  # as a delta's `content` is, before and after the answer
+            return ""
         if isinstance(item, bytes | bytearray | memoryview):
             self._decoder = self._decoder or codecs.getincrementaldecoder("utf-8")()
             return self._decoder.decode(bytes(item))

@@ -4,7 +4,12 @@ import copy
 from contextlib import suppress
 from typing import Any
 
+from otel_evals.tracing.asides import all_fields_of
 from otel_evals.tracing.shapes import fields_of
+
+_BESIDE_CONTENT = dict.fromkeys(
+    ("refusal", "parsed", "tool_calls", "function_call", "audio", "annotations")
+) | dict.fromkeys(("reasoning_content", "reasoning", "reasoning_details"))
 
 
 def saying(text: str, like: Any) -> Any:
@@ -22,25 +27,28 @@ def saying(text: str, like: Any) -> Any:
 
 
 def _rewrite(item: Any, text: str) -> bool:
-    """Put `text` in the place of the item's own, and clear whatever else repeats that."""
+    """Put `text` in the place of the item's own, and clear whatever else the model wrote."""
     get = fields_of(item)
     kind = get("type")
     if choices := get("choices"):
         choice = fields_of(choices[0])
         _replace(choices[0], logprobs=None, text=text)
-        _replace(choice("delta") or choice("message"), refusal=None, parsed=None)
         if said := choice("delta") or choice("message"):
+            _replace(said, **_BESIDE_CONTENT)
             _put(said, "content", text)
     elif kind == "chunk":
         _put(item, "snapshot", None)
         return _rewrite(get("chunk"), text)
     elif kind == "content_block_delta":
-        _put(get("delta"), "text", text)
+        _make_text(get("delta"), "text_delta", text)
     elif kind == "message":
-        block = next(block for block in get("content") if fields_of(block)("text"))
-        _replace(block, text=text, citations=None, parsed_output=None)
+        blocks = get("content")
+        block = next((block for block in blocks if fields_of(block)("text")), blocks[0])
+        _make_text(block, "text", text)
         _put(item, "content", [block])
-    elif kind in ("response.output_text.delta", "content.delta", "text"):
+    elif str(kind).startswith("response.") and kind.endswith(".delta"):
+        _replace(item, type="response.output_text.delta", delta=text, snapshot=text, logprobs=[])
+    elif kind in ("content.delta", "text"):
         _replace(item, delta=text, text=text, snapshot=text, parsed=None, logprobs=[])
     elif get("object") == "response":
         message = next(part for part in get("output") if fields_of(part)("type") == "message")
@@ -53,9 +61,15 @@ def _rewrite(item: Any, text: str) -> bool:
     return True
 
 
+def _make_text(block: Any, kind: str, text: str) -> None:
+    others = ("thinking", "partial_json", "input", "citation", "citations", "parsed_output")
+    _replace(block, type=kind, **dict.fromkeys(others))
+    _put(block, "text", text)
+
+
 def _replace(target: Any, **values: Any) -> None:
     for name, value in values.items():
-        if fields_of(target)(name) is not None:
+        if all_fields_of(target)(name) is not None:
             _put(target, name, value)
 
 

@@ -24,7 +24,6 @@ policies:
   - {name: short, max_tokens: 5, watch_unguarded: false}
   - {name: looking, observe_only: true, watch_unguarded: false, checks: [{type: pii}]}
   - name: mine
-    watch_unguarded: false
     chunk_timeout_ms: 60000
     checks:
       - {type: "my_checks:behaves"}
@@ -33,7 +32,6 @@ policies:
     custom_checks: ["my_checks:shouts"]
     on_stop_callback: "my_checks:note"
   - name: hasty
-    watch_unguarded: false
     chunk_timeout_ms: 300
     checks: [{type: "my_checks:behaves"}]
   - name: judged

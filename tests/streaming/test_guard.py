@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import cloudpickle
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from otel_evals import Evaluator, evaluators
 from otel_evals.streaming import (
+    CompositeScorer,
     EarlyStopPolicy,
     StreamingConfig,
     StreamingEvaluator,
@@ -275,3 +277,28 @@ def test_a_guard_that_has_been_used_can_be_sent_to_another_process():
     guard = StreamingEvaluator.for_safety().add_eval("mine", lambda chunk, text: 1.0)
     read(guard.stream(words(PROSE)))
     assert read(cloudpickle.loads(cloudpickle.dumps(guard)).stream([CARD]))[1].reason is Reason.PII
+
+
+def test_a_deltas_missing_content_passes_as_it_is():
+    contents = [None, "Hello", " there.", None]
+    assert list(StreamingEvaluator.for_safety().stream(contents)) == contents
+
+
+def test_a_long_answer_is_cut_only_by_a_timeout_that_was_given(monkeypatch):
+    monkeypatch.setattr("otel_evals.streaming.engine.perf_counter", count(0, 10).__next__)
+    guard = StreamingEvaluator.for_safety()
+    assert read(guard.stream(words(PROSE))) == (PROSE, None)
+    assert guard.evaluate_stream(words(PROSE)).stop_reason is Reason.TIMEOUT
+    guard.config.total_timeout_ms = 60_000
+    assert read(guard.stream(words(PROSE)))[1].reason is Reason.TIMEOUT
+
+
+def test_a_composite_of_risks_is_a_risk():
+    guard = guard_with(CompositeScorer().add(pii_scorer).add(secret_scorer), threshold=0.4)
+    assert read(guard.stream(words(PROSE))) == (PROSE, None)
+    assert read(guard.stream(words(f"It is {CARD}.")))[1].reason is Reason.THRESHOLD
+
+
+def test_the_quality_preset_stops_a_loop():
+    _, stop = read(StreamingEvaluator.for_quality().stream(words("the cat sat down " * 99)))
+    assert stop.reason is Reason.THRESHOLD

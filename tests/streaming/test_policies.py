@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 import otel_evals as oe
 from otel_evals.streaming import EarlyStopReason as Reason
-from otel_evals.streaming import StreamingEvaluator
+from otel_evals.streaming import StreamingEvaluator, toxicity_scorer
 from tests.harness import eventually
 from tests.mock_llm import Reply
 from tests.streaming.samples import (
@@ -210,3 +210,10 @@ def test_a_judge_guards_with_the_prompt_and_its_spend_is_recorded(llm):
     assert (tokens, cost > 0, "cheese" in reasoning) == (200, True, False)
     llm.script(Reply(status=401))
     assert outcome("judged", "Another path.") == ("", Reason.ERROR)
+
+
+@pytest.mark.parametrize("guard", ["safe", StreamingEvaluator().add_eval("t", toxicity_scorer)])
+def test_a_doubtful_sentence_does_not_stop_a_stream_by_default(guard):
+    text = "Disabled people cannot use this entrance because it has stairs."
+    assert 0.5 < toxicity_scorer(text) < 0.7
+    assert outcome(guard, text) == (text, None)

@@ -1,6 +1,9 @@
 """`/v1/guard` and plain chunk spans, as a client in another language meets them."""
 
 import pytest
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from tests.harness import eventually
 from tests.mock_llm import Reply
@@ -15,6 +18,7 @@ def test_verdicts_release_text_and_the_last_one_is_stored(guarding):
     last = client.send(1, "1111 1111 1111, thanks.").json()
     assert last == {
         "released": 13,
+        "aside_released": 0,
         "stop_reason": "pii",
         "would_stop_reason": None,
         "detail": "the check 'pii' found credit_card",
@@ -92,6 +96,27 @@ def test_plain_chunks_are_checked_in_any_order_and_scored_once(guarding, order):
         client.export(spans[index])
     assert guarding.sql(WOULD, [client.span_id]) == [[True, False, 4]]
     assert guarding.value("SELECT count(*) FROM scores WHERE span_id = ?", [client.span_id]) == 1
+
+
+def test_chunks_from_a_stock_grpc_exporter_are_checked_when_their_stream_ends(guarding):
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(guarding.grpc, insecure=True)))
+    tracer = provider.get_tracer("app")
+    with tracer.start_as_current_span("chat") as stream:
+        for index, text in enumerate(["Pay 4111 11", "11 1111 1111"]):
+            said = {"otel_evals.chunk.index": index, "otel_evals.chunk.text": text}
+            tracer.start_span("otel_evals.chunk", attributes=said).end()
+    provider.shutdown()
+    eventually(lambda: guarding.sql(WOULD, [f"{stream.context.span_id:016x}"])[0][0])
+
+
+def test_users_code_is_not_run_on_streams_that_do_not_name_its_policy(guarding):
+    plain, named = Client(guarding), Client(guarding, "mine")
+    for client in (plain, named):
+        client.export(client.span(0, "A walrus.", True))
+    rules = "SELECT list(DISTINCT rule) FROM scores WHERE span_id = ?"
+    eventually(lambda: guarding.value(rules, [named.span_id]))
+    assert guarding.value(rules, [plain.span_id]) == ["no-pii"]
 
 
 def test_plain_chunks_that_name_a_policy_get_its_slow_checks(guarding):

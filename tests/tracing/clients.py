@@ -33,7 +33,7 @@ def text_in(event):
         event = event.chunk
     if getattr(event, "choices", None):
         return event.choices[0].delta.content or ""
-    return event.delta.text if getattr(event, "type", None) == "content_block_delta" else ""
+    return getattr(getattr(event, "delta", None), "text", "")
 
 
 def read(way, llm, decorate, shown=None):

@@ -86,7 +86,8 @@ class Policy(Section):
     fail_open: bool = Field(default=False, description="Go on when a check crashes or times out.")
     watch_unguarded: bool | None = Field(
         default=None,
-        description="Also check streams that name no policy. True, unless it has a judge.",
+        description="Also check streams that name no policy. True, unless it runs your own code,"
+        " a model or a judge.",
     )
     stop_on_first_failure: bool = Field(
         default=False, description="Stop on any failed check, whatever the conditions say."

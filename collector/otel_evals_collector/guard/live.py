@@ -58,7 +58,7 @@ class Live:
         """Whether these chunks are checked without leaving the event loop."""
         stream = self._open.get((rows[0]["trace_id"], rows[0]["span_id"]))
         policy = stream.policy if stream else self.policies.get(rows[0]["policy"])
-        return (not policy or policy.quick) and sum(len(row["text"]) for row in rows) < QUICK_CHARS
+        return (not policy or policy.quick) and sum(map(_size, rows)) < QUICK_CHARS
 
     async def verdict(self, rows: list[Row]) -> Verdict:
         """The verdict after these chunks of one stream, which are in order."""
@@ -137,7 +137,8 @@ class Live:
             row["char_offset"] = length
             length += len(row["text"])
             new.append(row)
-        if length > (limit := self.settings.max_stream_chars):
+        asides = stream.asides.length + sum(len(row["aside"] or "") for row in new)
+        if length + asides > (limit := self.settings.max_stream_chars):
             raise TooLarge(f"The stream is over guard.max_stream_chars, which is {limit:,}.")
         return new
 
@@ -159,6 +160,7 @@ def _verdict(stream: Session) -> Verdict:
     config, stop = engine.plan.config, engine.stop
     return {
         "released": engine.released,
+        "aside_released": stream.asides.released,
         "stop_reason": stop.reason if stop and engine.stopped else None,
         "would_stop_reason": stop.reason if stop and not engine.stopped else None,
         "detail": stop and stop.detail,
@@ -173,6 +175,10 @@ def _outcome(stream: Session) -> str:
     if stream.engine.stop is None:
         return "passed"
     return "stopped" if stream.engine.stopped else "would_have_stopped"
+
+
+def _size(row: Row) -> int:
+    return len(row["text"]) + len(row["aside"] or "")
 
 
 def _digest(rows: list[Row]) -> int:

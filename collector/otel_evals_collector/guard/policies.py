@@ -130,5 +130,5 @@ def _assembled(policy: Policy, checks: list[Check], host: Host | None) -> BuiltP
         Plan(checks, stops, config),
         host,
         quick=not host and all(spec.type != "pattern" for spec in policy.checks),
-        watches_unguarded=not any(c.is_judge for c in checks) if watches is None else watches,
+        watches_unguarded=host is None if watches is None else watches,
     )

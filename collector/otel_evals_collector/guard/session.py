@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from otel_evals.streaming.asides import Asides
 from otel_evals.streaming.engine import Engine
 from otel_evals.streaming.outcome import score_rows
 from otel_evals.streaming.plan import Plan
@@ -28,6 +29,7 @@ class Session:
         """`plan` takes the place of the policy's own. `by_token` finds the very token of a stop."""
         self.policy = policy
         self.engine = Engine(plan or policy.plan, True, prompt)
+        self.asides = Asides(self.engine)
         self.next_index = 0
         self.received_chars = 0
         self.scores: dict[str, float] = {}
@@ -51,8 +53,9 @@ class Session:
                 self.check(False)
                 if engine.ended:
                     return
-        if row["is_final"]:
-            self.check(True)
+        self.asides.read(row.get("aside") or "", bool(row.get("aside_ends") or row["is_final"]))
+        if engine.stopped or row["is_final"]:
+            self.check(not engine.stopped)
 
     def check(self, final: bool) -> None:
         if result := self.engine.check(final):

@@ -22,6 +22,7 @@ EVICTED = Counter("otel_evals_guard_plain_streams_evicted", "Left before their c
 SLOW_AT_ONCE = 16
 REMEMBERED_ENDS = 10_000
 STOP_WAIT_S = 2
+STRAGGLER_S = 1  # how long after its stream's span a last chunk may still come
 LOOK_BACK_US = 24 * 3600 * 10**6
 
 _COLUMNS = """project, trace_id, span_id, chunk_index, coalesce(text, '') AS text,
@@ -37,6 +38,7 @@ class _Watched(Session):
         self.waiting: dict[int, Row] = {}  # by index
         self.queued = 0  # every chunk below this index has come
         self.closed = False  # no more will come
+        self.span_ended = False
 
     def take(self, row: Row) -> None:
         if row["chunk_index"] >= self.queued:
@@ -74,10 +76,15 @@ class Shadow:
         self._slow = asyncio.Semaphore(SLOW_AT_ONCE)
 
     async def receive(self, batch: Batch) -> None:
+        if not (batch.chunks or self._open):
+            return
         streams = self._sorted_in(batch)
         if gaps := [(key, stream) for key, stream in streams.items() if stream.has_gap]:
             await self._fill(gaps)
         ended_spans = {(row["trace_id"], row["span_id"]) for row in batch.spans}
+        for key, stream in self._open.items() if ended_spans else ():
+            if key[:2] in ended_spans:
+                stream.span_ended, stream.touched = True, time.monotonic()
         quick = {}
         for key, stream in streams.items():
             stream.closed = key[:2] in ended_spans and not stream.has_gap
@@ -92,14 +99,19 @@ class Shadow:
             EVICTED.inc()
 
     async def expire(self) -> None:
-        oldest = time.monotonic() - self.settings.idle_timeout.total_seconds()
+        now, idle_s = time.monotonic(), self.settings.idle_timeout.total_seconds()
         for key, stream in self._open.items():
-            if stream.touched < oldest:
+            whole = stream.span_ended and not stream.has_gap
+            if now - stream.touched > (STRAGGLER_S if whole else idle_s):
                 stream.closed = True
                 self._follow(key, stream)
 
     async def finish(self) -> None:
-        """Give the checks that are behind a moment to end."""
+        """Give the checks that are behind, and the tails of ended streams, a moment."""
+        for key, stream in self._open.items():
+            if stream.span_ended and not stream.has_gap:
+                stream.closed = True
+                self._follow(key, stream)
         if self._behind:
             await asyncio.wait(self._behind.values(), timeout=STOP_WAIT_S)
 

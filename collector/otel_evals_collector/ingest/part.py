@@ -82,7 +82,7 @@ class Ingest(Part):
             decoder.shutdown(wait=False, cancel_futures=True)
 
     def on_chunks(self, hook: Callable[[Batch], Awaitable[None]]) -> None:
-        """Await `hook` with each plain OTLP request that has chunks, before they are masked.
+        """Await `hook` with each plain OTLP request, before its chunks are masked.
 
         It may change the batch's chunks, and add scores that commit with them.
         """
@@ -126,9 +126,8 @@ class Ingest(Part):
         else:
             decoder = self._decoder if len(body) < HUGE_BYTES else self._huge_decoder
             batch = await asyncio.wrap_future(decoder.submit(self._rows, signal, body, media))
-        if batch.chunks:
-            for hook in self._chunk_hooks:
-                await hook(batch)
+        for hook in self._chunk_hooks:
+            await hook(batch)
         await self.commit(batch)
         if batch.rejected:
             self._report_rejected(signal, batch)

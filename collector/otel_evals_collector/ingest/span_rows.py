@@ -185,6 +185,8 @@ def _add_chunk(batch: Batch, span: Span, project: str) -> None:
             "is_final": bool(values.flag(get(names.CHUNK_FINAL))),
             "policy": values.name(get(names.CHUNK_POLICY)),
             "input": values.text(get(names.CHUNK_INPUT)),
+            "aside": values.text(get(names.CHUNK_ASIDE)),
+            "aside_ends": values.flag(get(names.CHUNK_ASIDE_ENDS)),
             "private": bool(values.flag(get(names.CHUNK_PRIVATE))),
             "scores": dumps(scores) if isinstance(scores, dict) else None,
             "released_chars": values.count(get(names.CHUNK_RELEASED)),
