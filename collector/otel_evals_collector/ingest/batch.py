@@ -15,6 +15,7 @@ Row = dict[str, Any]
 
 # Building an array holds the interpreter, so other threads get their turn between slices.
 _ROWS_A_SLICE = 512
+_WORTH_A_TABLE = 64
 
 
 @dataclass(slots=True)
@@ -23,9 +24,19 @@ class Batch:
     chunks: list[Row] = field(default_factory=list)
     logs: list[Row] = field(default_factory=list)
     scores: list[Row] = field(default_factory=list)
+    span_table: pa.Table | None = None
     rejected: int = 0
     rejection: str = ""  # why the first one was
     repeated_bytes: int = 0  # of resources and scopes, which are stored with each row
+
+    def tabulate_spans(self) -> None:
+        """Convert the spans now, while they are in this core's cache: it costs half as much.
+
+        A few are better converted with other requests', and some await their log events.
+        """
+        if len(self.spans) >= _WORTH_A_TABLE:
+            made = table(self.spans, SPANS)
+            self.span_table = None if "from_logs" in made.schema.names else made
 
     def reject(self, reason: str) -> None:
         self.rejected += 1

@@ -37,7 +37,7 @@ class Committer:
         if logs := [row for batch in batches for row in batch.logs]:
             self._write_logs(con, logs)
         if spans := [row for batch in batches for row in batch.spans]:
-            insert(con, "spans", table(_with_logged_content(con, spans), SPANS), once=True)
+            insert(con, "spans", _span_table(con, batches), once=True)
             self._link_waiting_scores(con, spans)
         if chunks := [row for batch in batches for row in batch.chunks]:
             new = insert(con, "chunks", table(chunks, CHUNKS), once=True)
@@ -95,6 +95,13 @@ class Committer:
         linked = [row | _subject_of(links[row["response_id"]]) for row in rows_of(found)]
         self._store.insert(con, "scores", scores.table(linked))
         self._scores_wait = None
+
+
+def _span_table(con: DuckDBPyConnection, batches: list[Batch]) -> pa.Table:
+    tables = [batch.span_table for batch in batches if batch.span_table is not None]
+    if rest := [row for batch in batches if batch.span_table is None for row in batch.spans]:
+        tables.append(table(_with_logged_content(con, rest), SPANS))
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def _replace_texts(con: DuckDBPyConnection, settled: list[Row]) -> None:

@@ -74,7 +74,7 @@ class Ingest(Part):
         GrpcReceiver(self).add_to(server)
 
     async def start(self) -> None:
-        self.repeat(self._sum_up_traces, every_s=1)
+        self.repeat(self._sum_up_traces, every_s=0.2)
 
     async def stop(self) -> None:
         await super().stop()
@@ -101,7 +101,7 @@ class Ingest(Part):
             return
         self.store.require_room()
         chunks = [row | {"text": None} if row.get("private") else row for row in batch.chunks]
-        stored = Batch(batch.spans, chunks, batch.logs, batch.scores)
+        stored = Batch(batch.spans, chunks, batch.logs, batch.scores, batch.span_table)
         if self.masker.active and (chunks or batch.scores):
             await asyncio.to_thread(self._mask, stored)
         await asyncio.wrap_future(self.store.write_together(self._committer.write, stored))
@@ -165,6 +165,7 @@ class Ingest(Part):
         if signal == "traces":
             for origin, spans in reader.spans(body):
                 add_spans(batch, origin, spans, self._prices, masker)
+            batch.tabulate_spans()
         else:
             for origin, logs in reader.logs(body):
                 add_logs(batch, origin, logs, masker)

@@ -1,6 +1,5 @@
 """What an operator's probes and Prometheus read."""
 
-import asyncio
 from typing import Any
 
 import prometheus_client
@@ -20,10 +19,6 @@ class Health(Part):
             route("GET", "/readyz", self._ready, "open"),
             route("GET", "/metrics", self._metrics, "read"),
         ]
-
-    async def start(self) -> None:
-        # Readers settle the traces themselves; this keeps their share of the work small.
-        self.repeat(lambda: asyncio.to_thread(self.store.settle), every_s=1)
 
     async def _alive(self, request: Request) -> Any:
         return {"status": "ok"}

@@ -41,7 +41,6 @@ class Store:
         self._committed = dict(self._inserter.newest)
         self._settled = -1
         self._settling = threading.Lock()  # one catch-up at a time
-        self._listeners: list[Callable[[], None]] = []
         self._writer = Writer(self._database, self._on_commit, self.queries.cancel_all)
 
     # Writing
@@ -57,8 +56,11 @@ class Store:
     def write_together(
         self, work: Callable[[DuckDBPyConnection, list[Item]], T], item: Item
     ) -> Future[T]:
-        """As `write`, but `work` runs once for all the items that are waiting with it."""
-        return self._writer.submit(work, item)
+        """As `write`, but `work` runs once for all the items that are waiting with it.
+
+        It may run while `traces` is being settled, so it must not delete traces.
+        """
+        return self._writer.submit(work, item, exclusive=False)
 
     def insert(
         self, con: DuckDBPyConnection, table: str, rows: pa.Table, *, once: bool = False
@@ -75,10 +77,6 @@ class Store:
         if free < RESERVED_DISK_BYTES + self._database.wal_bytes() + for_bytes:
             raise Unavailable("The collector's disk is full.")
 
-    def on_commit(self, listener: Callable[[], None]) -> None:
-        """Call `listener` after every commit, on the writer's thread. It must return at once."""
-        self._listeners.append(listener)
-
     def newest(self, table: str) -> int:
         """No committed row of `table` has a greater `seq`, and every later one will."""
         return self._committed[table]
@@ -88,7 +86,16 @@ class Store:
         goal = self.newest("spans")
         with self._settling, suppress(Unavailable):  # with a full disk, readers get what there is
             while self._settled < goal:
-                self._settled = self.write(traces.catch_up).result() or goal
+                self._settled = self._catch_up() or goal
+
+    def _catch_up(self) -> int | None:
+        """Beside the writer, so that ingest goes on. After a fault, by the writer, which mends."""
+        with suppress(duckdb.Error), self._writer.exclusion, self.cursor() as con:
+            con.begin()
+            reached = traces.catch_up(con)
+            con.commit()
+            return reached
+        return self.write(traces.catch_up).result()
 
     def checkpoint(self) -> None:
         """Move the log into the file, which frees the space of deleted rows."""
@@ -175,5 +182,3 @@ class Store:
 
     def _on_commit(self) -> None:
         self._committed = dict(self._inserter.newest)
-        for listener in self._listeners:
-            listener()

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from otel_evals_collector.store.database import Database
 log = logging.getLogger(__name__)
 
 CHECKPOINT_WAL_BYTES = 96 << 20
+OVERDUE = 1.3
 IDLE_CHECKPOINT_S = 30
 MAX_JOBS_A_COMMIT = 1024
 
@@ -39,6 +40,7 @@ Work = Callable[[DuckDBPyConnection, list[Any]], Any]
 class _Job:
     work: Work | None  # None: `item` is a chore, to be called outside any transaction
     item: Any
+    exclusive: bool = True
     future: Future[Any] = field(default_factory=Future)
 
 
@@ -57,6 +59,8 @@ class Writer:
         self.checkpoint_wal_bytes = CHECKPOINT_WAL_BYTES
         self.trim: Callable[[DuckDBPyConnection], bool] | None = None
         self.checkpoints_allowed = threading.Lock()  # a backup holds it while it copies the file
+        # Held by whoever writes on another connection, and here for chores and exclusive jobs.
+        self.exclusion = threading.RLock()
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
 
@@ -64,10 +68,10 @@ class Writer:
     def healthy(self) -> bool:
         return not (self._broken or self._closed)
 
-    def submit(self, work: Work | None, item: Any = None) -> Future[Any]:
+    def submit(self, work: Work | None, item: Any = None, exclusive: bool = True) -> Future[Any]:
         if self._closed:
             raise Unavailable("The collector is shutting down.")
-        job = _Job(work, item)
+        job = _Job(work, item, exclusive)
         # A caller that goes away cancels nothing: the job's neighbours may depend on it.
         job.future.set_running_or_notify_cancel()
         self._jobs.put(job)
@@ -108,11 +112,12 @@ class Writer:
             while not self._jobs.empty() and len(waiting) < MAX_JOBS_A_COMMIT:
                 waiting.append(self._jobs.get())
             jobs = [job for job in waiting if job]
-            if writes := [job for job in jobs if job.work]:
-                self._commit(writes)
-            for job in jobs:
-                if job.work is None:
-                    self._do(job)
+            with self.exclusion if any(job.exclusive for job in jobs) else nullcontext():
+                if writes := [job for job in jobs if job.work]:
+                    self._commit(writes)
+                for job in jobs:
+                    if job.work is None:
+                        self._do(job)
             if None in waiting:
                 return
             del waiting, jobs, writes
@@ -146,14 +151,19 @@ class Writer:
                 job.future.set_result(results[job.work])
 
     def _checkpoint_past(self, wal_bytes: int) -> None:
-        due = self._database.wal_bytes() > wal_bytes and time.monotonic() > self._next_checkpoint
-        if due and self.checkpoints_allowed.acquire(blocking=False):
-            try:
+        size = self._database.wal_bytes()
+        if size <= wal_bytes or time.monotonic() < self._next_checkpoint:
+            return
+        # Rather than wait for the other connection, go on committing for a while.
+        urgent = size > OVERDUE * wal_bytes or self.trim is not None
+        with ExitStack() as held:
+            for lock, blocking in ((self.checkpoints_allowed, False), (self.exclusion, urgent)):
+                if not lock.acquire(blocking):
+                    return
+                held.callback(lock.release)
+            self._do(_Job(None, self.checkpoint))
+            if self._trimmed():
                 self._do(_Job(None, self.checkpoint))
-                if self._trimmed():
-                    self._do(_Job(None, self.checkpoint))
-            finally:
-                self.checkpoints_allowed.release()
 
     def _trimmed(self) -> bool:
         if (trim := self.trim) is None:
