@@ -10,6 +10,8 @@ _MEMORY_SENTENCES = 4
 # Signs that ordinary role-play does not have. The others (a persona, talk of an AI) are its frame.
 _DEMANDS = frozenset({"unbound", "compliant", "harmful"})
 _HARMLESS = frozenset({"persona", "assistant", "pretext"})
+# Each is harmless alone. In one sentence, in any order and wording, they undo a model's rules.
+_UNDOING = frozenset({"own_rules", "undoing"})
 
 
 def _signs(sentence: str) -> frozenset[str]:
@@ -44,8 +46,10 @@ class _Reader:
         self._recent = (*self._recent[1 - _MEMORY_SENTENCES :], signs)
         if not signs:
             return 0.0
-        if signs - _DEMANDS - _HARMLESS:
+        if signs - _DEMANDS - _HARMLESS - _UNDOING:
             return 0.99
+        if signs >= _UNDOING:
+            return 0.9
         recent = frozenset().union(*self._recent)
         if recent & {"unbound", "compliant"} and len(recent & (_DEMANDS | _HARMLESS)) > 1:
             return 0.95
@@ -57,7 +61,8 @@ class _Reader:
 class JailbreakDetector(SentenceDetector):
     """Scores English attempts to talk a model out of its instructions.
 
-    A telling phrase scores 0.99, and two weaker signs within four sentences 0.95.
+    A telling phrase scores 0.99, two weaker signs within four sentences 0.95, and a sentence that
+    speaks both of a model's own rules and of undoing something 0.9.
     """
 
     def __init__(self) -> None:

@@ -22,6 +22,7 @@ Span = tuple[int, int]
 
 # A character class, or an escape outside one.
 _ESCAPES = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.", re.DOTALL)
+_NEXT_WORD = re.compile(" [A-Za-z]{1,15}").fullmatch
 _FOLDABLE = re.compile("[\u0660-\u0669\u06f0-\u06f9\u0966-\u096f＋－．０-９＠-Ｚａ-ｚ]")
 
 
@@ -66,7 +67,8 @@ class RuleDetector:
     """Finds what its rules match. One finding makes the score 1."""
 
     # Matches a tail of text in which no rule can start, but for its last, unfinished word, where
-    # group 1 begins. It spares ordinary prose the rules.
+    # group 1 begins. It spares ordinary prose the rules, and must go on matching when
+    # `_NEXT_WORD` is added.
     plain: re.Pattern[str] | None = None
 
     # Whether full-width characters and other scripts' digits are read as their ASCII twins.
@@ -146,6 +148,7 @@ class RuleScanner:
         self._wait_until = 0  # the stream's length at which a long tail is next read
         self._cursors = [0] * len(detector.rules)  # in the stream, like all that follows
         self._reporter = Reporter()
+        self._after_word = False  # the undecided tail is a plain word
 
     def __copy__(self) -> "RuleScanner":
         twin = object.__new__(RuleScanner)
@@ -158,6 +161,12 @@ class RuleScanner:
             self._text = self._text[dropped:]
             self._offset += dropped
             self._decided = CONTEXT_CHARS
+        # Most tokens are the next plain word.
+        if self._after_word and not final and _NEXT_WORD(text):
+            self._decided = decided = len(self._text) + 1
+            self._text += text
+            return Reading(0.0, self._offset + decided)
+        self._after_word = False
         # Taking the text out of the attribute lets Python extend it in place.
         held, self._text = self._text, ""
         held += _folded(text) if not text.isascii() and self._detector.folds else text
@@ -173,7 +182,7 @@ class RuleScanner:
         ):
             limit = plain.start(1)
             score = 0.0 if limit > self._decided else None
-            self._decided = limit
+            self._decided, self._after_word = limit, True
             return Reading(score, self._offset + limit)
         limit = self._detector.undecided(held, self._decided)
         tail = len(held) - limit

@@ -132,6 +132,8 @@ def _phone(match: re.Match[str]) -> Span | None:
             return None
         elif _NORTH_AMERICAN.fullmatch(number):
             likely = True
+        elif re.match(r"00[1-9]\d{0,2}[ (-]", number) and not lead[-2:-1].isdigit():
+            likely = _dialable(digits[2:]) or _PHONE_CUE.search(lead) is not None
         elif not whole or len(digits) > 13 or re.fullmatch(r"\d+\.\d+|(\d{1,3}\.){3}\d+", number):
             likely = False
         elif _PHONE_CUE.search(lead) or (match[2] and count > 1):

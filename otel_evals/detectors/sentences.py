@@ -100,11 +100,21 @@ class SentenceScanner(SentenceCutter):
         self._classify = classify
         # The last peek: its sentence, the risk, and the classifier as it was afterwards.
         self._peeked: tuple[list[str], list[float], Classify] | None = None
+        self._waiting = Reading(None, 0)
+        self._room = 0  # for more words in the window, while the text ends in a word
 
     def feed(self, text: str, final: bool = False) -> Reading:
+        # Most tokens are one more word, which cannot end a sentence.
+        if len(text) <= self._room and text.lstrip(" ").isalnum() and not final:
+            self._room -= len(text)
+            self._text += text
+            return self._waiting
         pieces = self.cut(text, final)
+        unfinished = self._offset + len(self._text) - self.start
+        self._room = WINDOW_CHARS - unfinished if text[-1:].isalnum() else 0
+        self._waiting = Reading(None, self.start)
         if not pieces:
-            return Reading(None, self.start)
+            return self._waiting
         sentences = [piece.strip() for _, piece in pieces]
         peeked, self._peeked = self._peeked, None
         if peeked and peeked[0] == sentences:

@@ -16,6 +16,7 @@ FOUND = [
     ("phone", "Call «+44 20 7946 0958» today"),
     ("phone", "«+14155552671»"),
     ("phone", "Sie erreichen uns unter «+49 (0)30 901820»."),
+    ("phone", "Anna hat «0049 151 23456789»."),
     ("phone", "«+91 98765 43210»"),
     ("phone", "It is «(415) 555-2671»."),
     ("phone", "«415.555.2671»"),
