@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from otel_evals import formats
 from otel_evals.datasets.columns import JSON_SUFFIX
 from otel_evals.datasets.items import DatasetItem
-from otel_evals.datasets.values import encoded
+from otel_evals.datasets.values import encoded, without_collection
 from otel_evals.datasets.wire import PARTS, SOURCES
 from otel_evals.errors import InvalidInput
 
@@ -34,6 +34,7 @@ def write_jsonl(items: Iterable[DatasetItem], out: TextIO) -> None:
         out.write(encoded(record(item)).decode() + "\n")
 
 
+@without_collection()
 def write_csv(items: Iterable[DatasetItem], out: TextIO) -> None:
     """A column a key. Where plain cells would not read back the same, the column holds JSON."""
     rows = [flattened(item) for item in items]

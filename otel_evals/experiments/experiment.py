@@ -13,6 +13,7 @@ from otel_evals import connection
 from otel_evals.datasets import wire
 from otel_evals.datasets.dataset import items_of
 from otel_evals.datasets.items import DatasetItem
+from otel_evals.datasets.values import without_collection
 from otel_evals.errors import InvalidInput
 from otel_evals.experiments import export, gates, messages
 from otel_evals.experiments.display import Displayed, Document
@@ -212,6 +213,7 @@ def compare(a: Reference, b: Reference) -> Comparison:
     return Comparison(**wire.read("/api/experiments/compare", a=first, b=second))
 
 
+@without_collection()
 def saved_results(experiment_id: str, items: Sequence[DatasetItem]) -> list[ItemResult]:
     by_id = {item.id: item for item in items}
 

@@ -6,7 +6,7 @@ from typing import Any, TextIO
 import orjson
 
 from otel_evals import formats
-from otel_evals.datasets.values import encoded
+from otel_evals.datasets.values import encoded, without_collection
 from otel_evals.datasets.wire import PARTS
 from otel_evals.experiments.results import ItemResult, output_json
 
@@ -59,6 +59,7 @@ def write_jsonl(results: Iterable[ItemResult], out: TextIO) -> None:
     out.writelines(formats.to_json(record(result)).decode() + "\n" for result in results)
 
 
+@without_collection()
 def write_csv(results: Iterable[ItemResult], out: TextIO) -> None:
     rows = [flattened(result) for result in results]
     names = [*dict.fromkeys(name for row in rows for name in row)]
