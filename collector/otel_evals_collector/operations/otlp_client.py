@@ -62,8 +62,9 @@ class OtlpClient(AsyncExitStack):
 
     async def _call(self, method: str, body: bytes) -> None:
         metadata = tuple((name.lower(), value) for name, value in self.target.headers.items())
+        export: Any = self._channel.unary_unary(method)
         try:
-            await self._channel.unary_unary(method)(body, timeout=TIMEOUT_S, metadata=metadata)
+            await export(body, timeout=TIMEOUT_S, metadata=metadata)
         except grpc.aio.AioRpcError as error:
             code = error.code()
             if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than" in str(error.details()):
