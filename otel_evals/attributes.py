@@ -18,6 +18,7 @@ SESSION_ID = "session.id"
 USER_ID = "user.id"
 MODEL = "gen_ai.request.model"
 RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
 PROVIDER = "gen_ai.provider.name"
 INPUT_TOKENS = "gen_ai.usage.input_tokens"  # cached tokens included
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"

@@ -50,7 +50,7 @@ class Connection:
         # Naming a folder asks for that folder, whatever the environment says.
         url = url or (None if data_dir else os.environ.get("OTEL_EVALS_URL"))
         self.url = _checked(url) if url else None
-        self.token = token or os.environ.get("OTEL_EVALS_TOKEN") or None
+        self.token = _checked_token(token or os.environ.get("OTEL_EVALS_TOKEN", ""))
         self.project = project or os.environ.get("OTEL_EVALS_PROJECT") or "default"
         self.folder = DataFolder(data_dir)
         self._config = Path(os.environ.get("OTEL_EVALS_CONFIG") or DEFAULT_CONFIG).absolute()
@@ -197,9 +197,18 @@ def _encoded(value: Any) -> bytes:
 
 def _checked(url: str) -> str:
     parts = urlsplit(url.strip())
+    if "@" in parts.netloc:
+        raise InvalidInput("A collector's URL takes no user or password. Set OTEL_EVALS_TOKEN.")
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise InvalidInput(f"{url!r} is not a collector's URL. Try http://127.0.0.1:4318.")
-    return parts.geturl().rstrip("/")
+    return parts.geturl().rstrip("/").removesuffix("/v1/traces")
+
+
+def _checked_token(token: str) -> str | None:
+    token = token.strip()  # one read from a file ends in a line break
+    if not (token.isascii() and token.isprintable()):  # HTTP clients would quote it in their error
+        raise InvalidInput("The collector's token may hold only printable ASCII characters.")
+    return token or None
 
 
 _current: Connection | None = None

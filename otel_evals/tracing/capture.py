@@ -23,6 +23,7 @@ from otel_evals.tracing.credentials import (
     REDACTED,
     Met,
     is_credential,
+    is_key_like,
     is_structured,
     labels_credential,
     redact,
@@ -41,6 +42,7 @@ _MASK_OVERLAP = 1000
 _KEY_CHARS = 500
 # Not every Mapping: a web request and `os.environ` are mappings too.
 _MAPPINGS = (dict, MappingProxyType, UserDict, ChainMap)
+_PAIRS = (list, tuple)
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 
 
@@ -196,7 +198,9 @@ class _Walk:
             if type(key) is not str:
                 key = key.decode(errors="replace") if type(key) is bytes else str(_scalar(key))
             name, is_secret = _key(key if len(key) <= _KEY_CHARS else to_text(key, _KEY_CHARS))
-            if name == "value":  # as in {"name": "Authorization", "value": ...}
+            if (
+                name == "value" and type(value) is str
+            ):  # as in {"name": "Authorization", "value": ...}
                 is_secret = labels_credential(result.get("name") or result.get("key"))
             if self._mask or self._met:
                 name = _string(name, _KEY_CHARS, self._mask, self._met)
@@ -207,10 +211,10 @@ class _Walk:
         return result
 
     def _array(self, items: Any, length: int, depth: int) -> list[Any]:
-        if length == 2 and type(items) in (tuple, list) and labels_credential(items[0]):  # header
+        if length == 2 and _is_header(items) and is_key_like(items[1]):  # not ("auth", "billing")
             items = (items[0], self._redacted(*items))
         result: list[Any] = []
-        previous = None
+        previous: Any = None
         for item in items:
             if self._room <= 0:
                 result.append(f"…[cut from {length} items]")
@@ -218,6 +222,8 @@ class _Walk:
             is_option = type(previous) is str and previous[:2] == "--" and "=" not in previous
             if is_option and labels_credential(previous):  # of a command line
                 item = self._redacted(previous, item)
+            elif type(item) in _PAIRS and _is_header(item):
+                item = (item[0], self._redacted(*item))
             result.append(self.copy(previous := item, depth))
         return result
 
@@ -225,6 +231,12 @@ class _Walk:
         self._met.note(name, value)
         self.has_redacted = True
         return REDACTED
+
+
+def _is_header(pair: Any) -> bool:
+    """Whether this is a credential's name and its text."""
+    is_pair = type(pair) in _PAIRS and len(pair) == 2
+    return is_pair and isinstance(pair[1], str | bytes) and labels_credential(pair[0])
 
 
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}

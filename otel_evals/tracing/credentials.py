@@ -51,7 +51,7 @@ def gives_credential(function: str, result: str) -> bool:
     return is_credential(function) and bool(_GETTER.match(function)) and " " not in result
 
 
-def _is_key_like(text: str) -> bool:
+def is_key_like(text: str | bytes) -> bool:
     """Whether a text is unlikely to be an ordinary word or number."""
     return len(text) >= 16 or (len(text) >= 6 and not (text.isalpha() or text.isdigit()))
 
@@ -70,7 +70,7 @@ def redact(text: str) -> str:
             is_list = name.lower().endswith("cookie") and sign == ":"
             value = (_LINE if is_list else _BARE).match(text, label.end())
             # "Invalid token: expired" is a sentence.
-            if value and sign == ":" and " " not in value[0] and not _is_key_like(value[2]):
+            if value and sign == ":" and " " not in value[0] and not is_key_like(value[2]):
                 continue
         if value:
             kept += [text[done : value.start(2)], REDACTED]
@@ -98,6 +98,6 @@ class Met(list[str]):
     def hide(self, text: str, *, words_too: bool = False) -> str:
         """A password that is a common word is left in prose, which would be garbled without it."""
         for secret in self[:]:
-            if secret in text and (words_too or _is_key_like(secret)):
+            if secret in text and (words_too or is_key_like(secret)):
                 text = text.replace(secret, REDACTED)
         return text

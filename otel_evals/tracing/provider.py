@@ -87,11 +87,8 @@ class _Tracer(trace.Tracer):
 class _Ids(RandomIdGenerator):
     """The stock one draws from `random`, so an app that seeds that would repeat its ids."""
 
-    def generate_span_id(self) -> int:
-        return new_span_id()
-
-    def generate_trace_id(self) -> int:
-        return new_trace_id()
+    generate_span_id = staticmethod(new_span_id)
+    generate_trace_id = staticmethod(new_trace_id)
 
 
 class _Processor(SpanProcessor):

@@ -28,11 +28,13 @@ def follower_for(result: Any) -> Follower | None:
     kind = type(result)
     if kind is GeneratorType or kind is AsyncGeneratorType:
         return _generator
+    bare = _unwrapped(result)
+    kind = type(bare)
     if hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
-        if is_from_provider(result) and hasattr(result, "_raw_stream"):
+        if is_from_provider(bare) and hasattr(bare, "_raw_stream"):
             return _helper
         return None if any(hasattr(kind, name) for name in _OF_HANDLES) else _iterator
-    if kind.__name__.endswith("StreamManager") and is_from_provider(result):
+    if kind.__name__.endswith("StreamManager") and is_from_provider(bare):
         return _Manager
     if hasattr(kind, "init_headers") and hasattr(result, "body_iterator"):
         return _starlette
@@ -42,6 +44,13 @@ def follower_for(result: Any) -> Follower | None:
     if hasattr(kind, "streaming_content") and not hasattr(result, "file_to_stream"):
         return _django
     return None
+
+
+def _unwrapped(result: Any) -> Any:
+    """Instrumentations put a stream in one of wrapt's proxies, which has every special method."""
+    while any(base.__name__ in ("ObjectProxy", "BaseObjectProxy") for base in type(result).__mro__):
+        result = result.__wrapped__
+    return result
 
 
 def _generator(source: Any, recording: Recording, inner: Context) -> Any:
@@ -60,9 +69,10 @@ def _ending(items: Any, recording: Recording) -> Any:
 
 
 def _iterator(source: Any, recording: Recording, inner: Context) -> Any:
-    if not hasattr(source, "__anext__"):
+    bare = _unwrapped(source)
+    if not hasattr(bare, "__anext__"):
         return _Iterator(source, recording, inner)
-    proxy = _EitherIterator if hasattr(source, "__next__") else _AsyncIterator
+    proxy = _EitherIterator if hasattr(bare, "__next__") else _AsyncIterator
     return proxy(source, recording, inner)
 
 
@@ -192,8 +202,8 @@ class _AsyncIterator(_Proxy):
             await self.aclose()
 
 
-class _EitherIterator(_Iterator, _AsyncIterator):
-    """One that serves both `for` and `async for`, as LiteLLM's stream does."""
+class _EitherIterator(_Iterator, _AsyncIterator):  # type: ignore[misc]
+    """One that serves both `for` and `async for`, as LiteLLM's does. Its `close` is sync."""
 
     __slots__ = ()
 

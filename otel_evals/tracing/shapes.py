@@ -76,6 +76,9 @@ class Reader:
         if self._provider == "anthropic" and names.INPUT_TOKENS in found:
             cached = found.get(names.CACHED_TOKENS, 0) + found.get(names.CACHE_WRITE_TOKENS, 0)
             found[names.INPUT_TOKENS] += cached
+        is_only = all(response == self._response for response, _ in self._usage)
+        if is_only and self._response and isinstance(self._response, str):
+            found[names.RESPONSE_ID] = self._response
         if self._model and isinstance(self._model, str):
             found[names.RESPONSE_MODEL] = self._model
             # Many providers speak OpenAI's protocol, so its shape says nothing of who answered.

@@ -114,6 +114,7 @@ def test_names_that_only_resemble_credentials_are_recorded(name):
         ({"name": "Cookie", "value": "hunter2"}, {"name": "Cookie", "value": "[redacted]"}),
         ('{"password": "a \\"b", "n": 1}', '{"password": "[redacted]", "n": 1}'),
         ({"X-Custom": "Bearer hunter2"}, {"X-Custom": "[redacted]"}),
+        *((labels, labels) for labels in (["auth", "billing"], [["auth", 0.9], ["tax", 0.1]])),
         *((text, text) for text in ("Password: how do I reset it?", "https://a.example:80/@ann")),
     ],
 )

@@ -88,7 +88,7 @@ def test_wrong_token_is_logged_and_flush_is_false(project, locked, caplog):
     work("lost")
     assert not oe.flush()
     assert "Dropped 1 " in caplog.text
-    oe.init(locked.url, locked.token)
+    oe.init(f"{locked.url}/v1/traces", f"{locked.token}\n")  # as they are often pasted
     work("kept")
     assert oe.flush()
     assert locked.value("select count(*) from spans where name = 'work'") == 1
@@ -128,6 +128,15 @@ def test_collectors_own_worker_starts_no_other_collector(tmp_path, monkeypatch):
         Connection(data_dir=tmp_path).address()
 
 
-def test_bad_url_fails_at_init(project):
-    with pytest.raises(oe.OtelEvalsError, match="http://"):
-        oe.init("localhost:4318")
+@pytest.mark.parametrize(
+    ("url", "token", "hint"),
+    [
+        ("localhost:4318", None, "http://"),
+        ("http://ann:hunter2@localhost:4318", None, "OTEL_EVALS_TOKEN"),
+        ("http://localhost:4318", "hunter2\nmore", "printable"),
+    ],
+)
+def test_bad_address_fails_at_init_without_showing_a_secret(project, url, token, hint):
+    with pytest.raises(oe.OtelEvalsError, match=hint) as refusal:
+        oe.init(url, token)
+    assert "hunter2" not in str(refusal.value)

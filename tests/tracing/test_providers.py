@@ -8,6 +8,7 @@ from functools import partial
 import anthropic
 import openai
 import pytest
+from openinference.instrumentation.openai import OpenAIInstrumentor
 
 import otel_evals as oe
 from otel_evals.streaming import StreamingEvaluator
@@ -79,6 +80,35 @@ def test_replies_give_their_tool_calls_and_cost(traced, llm, ask, stream):
     [call] = json.loads(calls)
     assert call["name"] == "find_order"
     assert "12" in str(call["arguments"])
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("kind", ["task", "llm"])
+def test_each_reply_counts_once_whichever_functions_return_it(traced, llm, kind, stream):
+    llm.script(*(Reply("Hi", usage=(n, n)) for n in (1, 10, 100)))
+    passed_on = oe.observe(lambda reply: reply)
+
+    @oe.observe
+    def answer():
+        list(passed_on(oe.observe(kind=kind)(ask_openai)(llm, stream)))
+        list(ask_anthropic(llm, stream))
+        return ask_openai(llm, stream)
+
+    list(oe.observe(lambda: answer())())
+    totals = traced.one("model_calls, input_tokens, output_tokens", "traces")
+    assert totals == (3, 111, 111)
+
+
+@pytest.mark.parametrize("way", [way for way in STREAMS if way.startswith("openai")])
+def test_stream_that_another_instrumentation_has_wrapped_is_read_and_counted_once(traced, llm, way):
+    instrumentor = OpenAIInstrumentor()
+    instrumentor.instrument()
+    try:
+        assert "".join(read(way, llm, oe.observe(kind="llm"))) == HELLO
+    finally:
+        instrumentor.uninstrument()
+    assert traced.root("output") == HELLO
+    assert traced.one("span_count, input_tokens", "traces") == (2, 100)
 
 
 def responses_api(asked):

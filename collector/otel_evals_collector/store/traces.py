@@ -19,7 +19,9 @@ WITH RECURSIVE
 tree AS MATERIALIZED (
     SELECT trace_id, span_id, parent_span_id, input_tokens, output_tokens, response_id,
            hash(otlp) AS sender, start_time,
-           kind IN ('llm', 'embedding') AS is_call,
+           kind IN ('llm', 'embedding') AS is_declared,
+           -- An observed function of any kind may be the only witness of the reply it returns.
+           is_declared OR (response_id IS NOT NULL AND contains(otlp, '"otel_evals"')) AS is_call,
            coalesce(input_tokens, output_tokens, cost_usd) IS NOT NULL AS has_usage
     FROM part
     WHERE trace_id IN (
@@ -54,14 +56,16 @@ wrappers AS MATERIALIZED (
     WHERE has_usage AND NOT is_call
         AND trace_id IN (SELECT trace_id FROM tree WHERE is_call AND has_usage)
 ),
--- Two instrumentations may also record one response side by side.
+-- Two instrumentations may also record one response side by side, or a function pass it on.
 repeats AS (
     FROM wrappers
     UNION ALL
     SELECT trace_id, span_id FROM tree ANTI JOIN wrappers USING (trace_id, span_id)
     WHERE has_usage AND response_id IS NOT NULL
-    QUALIFY sender <> arg_max(sender, (start_time, span_id))
-        OVER (PARTITION BY trace_id, response_id)
+    WINDOW response AS (PARTITION BY trace_id, response_id)
+    QUALIFY sender <> arg_max(sender, (is_declared, start_time, span_id)) OVER response
+        OR (is_call AND NOT is_declared
+            AND span_id <> arg_max(span_id, (is_declared, start_time, span_id)) OVER response)
 ),
 marked AS (
     SELECT part.*,
