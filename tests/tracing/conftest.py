@@ -18,7 +18,7 @@ class Traced:
         self.env = {"OTEL_EVALS_PROJECT": self.project, "OTEL_EVALS_SPOOL_DIR": str(folder)}
 
     def init(self, **options):
-        oe.init(self.collector.url, project=self.project, **options)
+        oe.init(self.collector.url, self.collector.token, project=self.project, **options)
 
     def script(self, source, **options):
         return self.collector.script(source, **self.env, **options)
@@ -61,8 +61,9 @@ def traced(project):
 
 @pytest.fixture(scope="session")
 def locked(tmp_path_factory):
-    """A second collector, which wants a token."""
-    with Collector(tmp_path_factory.mktemp("locked"), token="right-token-0123456789") as running:
+    """A second collector, which wants a token and has a policy."""
+    config = "policies: [{name: no-pii, checks: [{type: pii}]}]"
+    with Collector(tmp_path_factory.mktemp("locked"), config, token="right-0123456789") as running:
         yield running
 
 

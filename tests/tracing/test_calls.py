@@ -5,6 +5,7 @@ import inspect
 import json
 import pickle
 import random
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -153,8 +154,13 @@ def test_runaway_recursion_is_the_apps_own_error_and_tracing_goes_on(traced):
     def forever():
         forever()
 
-    with pytest.raises(RecursionError):
-        forever()
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(len(inspect.stack(0)) + 200)
+    try:
+        with pytest.raises(RecursionError):
+            forever()
+    finally:
+        sys.setrecursionlimit(limit)
     helper()
     assert traced.rows("name, parent_span_id")[-1] == ("helper", None)
 

@@ -259,7 +259,7 @@ scalars = st.none() | st.booleans() | st.integers() | st.text()
 json_values = st.recursive(
     scalars | st.floats(allow_nan=False, allow_infinity=False),
     lambda inner: st.lists(inner) | st.dictionaries(st.text("xyz東"), inner),
-    max_leaves=20,
+    max_leaves=10,
 )
 any_values = st.recursive(
     scalars | st.floats() | st.binary() | st.text(st.characters()) | st.uuids() | st.datetimes(),

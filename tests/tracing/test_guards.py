@@ -14,20 +14,18 @@ from otel_evals import connection
 from otel_evals.evaluators import PII
 from otel_evals.streaming import StreamingEvaluator
 from otel_evals.tracing import scopes
-from tests.harness import Collector, eventually
+from tests.harness import eventually
 from tests.mock_llm import Reply
 from tests.tracing.clients import STREAMS, ask_anthropic, ask_openai, read
 
 SAFE = "Here is the card that you asked for: "
 LEAK = ["Here is the card ", "that you asked for: 41", "11 1111 ", "1111 1111", " as promised."]
 MORE = [" And so on."] * 2000
-POLICIES = "policies: [{name: no-pii, checks: [{type: pii}]}]"
 
 
-@pytest.fixture(scope="module")
-def collector(tmp_path_factory):
-    with Collector(tmp_path_factory.mktemp("guards"), POLICIES) as running:
-        yield running
+@pytest.fixture
+def collector(locked):
+    return locked
 
 
 def in_process():
@@ -120,7 +118,8 @@ def test_stream_that_passes_comes_out_item_for_item(traced, guard, style):
 
 
 def test_guard_guards_without_init(project, guard, monkeypatch):
-    monkeypatch.setenv("OTEL_EVALS_URL", project.collector.url)
+    for name, value in project.collector.env.items():
+        monkeypatch.setenv(name, value)
     connection.use(None)
     for style in STYLES:
         shown = []
