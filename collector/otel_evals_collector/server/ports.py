@@ -18,6 +18,7 @@ from otel_evals.errors import ConfigError
 from otel_evals_collector.collector import Collector
 from otel_evals_collector.server.http import refusal
 from otel_evals_collector.server.options import Options
+from otel_evals_collector.web.part import no_such_page
 
 DRAIN_S = 10
 HEADER_TIMEOUT_S = 10
@@ -142,6 +143,8 @@ class _HttpProtocol(HttpToolsProtocol):
             self._patience = self.loop.call_later(HEADER_TIMEOUT_S, self.transport.close)
 
 
-def _no_such_route(request: Request, error: Exception) -> Response:
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+        return await no_such_page(request)
     status = error.status_code if isinstance(error, HTTPException) else 404
     return refusal(request, status, f"There is no {request.method} {request.url.path} here.")

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute
 
+from otel_evals.errors import NotFound
 from otel_evals_collector.collector import Part
 from otel_evals_collector.server.http import Model, read_json, route
 from otel_evals_collector.web import rendering, sign_in
@@ -60,6 +61,16 @@ class Web(Part):
             route("POST", "/sign-in/tickets", door.issue_ticket, "read"),
             route("POST", "/sign-out", door.leave, "open", _refusal),
         ]
+
+
+async def no_such_page(request: Request) -> Response:
+    """What a browser gets for an address that no route has, after the checks of any page."""
+
+    async def refuse(_: Request) -> None:
+        raise NotFound(f"There is no page at {request.scope['path']}.")
+
+    response: Response = await route("GET", "/", refuse, "open", _refusal).endpoint(request)
+    return response
 
 
 def _page(path: str, page: Callable[[Visit], Response]) -> BaseRoute:
