@@ -141,7 +141,11 @@ def test_ui_opens_the_local_folder_in_the_browser_until_interrupted(tmp_path):
     browser.write_text('#!/bin/sh\necho "$1" > opened.new && mv opened.new opened\n')
     browser.chmod(0o755)
     env = clean_env(BROWSER=browser)
-    with subprocess.Popen([CLI, "ui"], cwd=tmp_path, env=env, stdout=subprocess.PIPE) as ui:
+    # Run as a shell's background job, this process ignores Ctrl-C, and so would its child.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    ui = subprocess.Popen([CLI, "ui"], cwd=tmp_path, env=env, stdout=subprocess.PIPE)
+    signal.signal(signal.SIGINT, before)
+    with ui:
         try:
             printed = ui.stdout.readline().decode().split()[-1]
             eventually((tmp_path / "opened").exists)

@@ -46,6 +46,11 @@ def test_a_refused_query_is_explained_and_stays_in_the_editor(site, query, words
     assert console.one("textarea").text == query
 
 
+def test_a_csv_download_tells_a_spreadsheet_that_it_is_utf_8(site):
+    response = site.http.get("/sql", params={"q": "SELECT 'Grüße' AS a", "download": "csv"})
+    assert response.content == "\ufeffa\r\nGrüße\r\n".encode()
+
+
 def test_a_download_has_every_row_and_no_formula(site):
     query = "SELECT range AS n, '=1+1' AS text FROM range(700)"
     console = page(site, "/sql", q=query)

@@ -1,10 +1,12 @@
 """The main flows, in Chromium."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.harness import eventually
 from tests.ingest import otlp
 from tests.web import world
 from tests.web.browser import chromium
@@ -96,6 +98,44 @@ def test_new_traces_appear_without_a_reload_in_local_time(page, site, project):
     expect(page.locator("[data-row]")).to_have_text([world.HTML, "first"])
     expect(page.get_by_role("link", name="first")).to_be_focused()
     assert page.evaluate("[window.unreloaded, window.ran]") == [True, None]
+
+
+PAUSING_RUN = """
+import pathlib, time
+import otel_evals as oe
+
+oe.init(project={project!r})
+dataset = oe.Dataset.create(name="pausing")
+dataset.insert([oe.NewDatasetItem(inputs={{"n": n}}) for n in range(2)])
+
+def task(n):
+    while not pathlib.Path({folder!r}, str(n)).exists():
+        time.sleep(0.02)
+    return f"answer {{n}}"
+
+oe.evaluate(dataset=dataset, task=task, evaluators=[], name="pausing", quiet=True)
+"""
+
+
+def test_a_running_experiment_fills_in_until_it_ends(page, site, project, tmp_path):
+    query = "SELECT experiment_id FROM experiments WHERE name = 'pausing'"
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(site.script, PAUSING_RUN.format(project=project, folder=str(tmp_path)))
+        try:
+            [[experiment]] = eventually(lambda: site.sql(query))
+            page.goto(f"/experiments/{experiment}")
+            listing = page.context.new_page()
+            listing.goto(f"/experiments?project={project}")
+            expect(listing.locator("tbody")).to_contain_text("running")
+            (tmp_path / "0").touch()
+            expect(page.locator("table.prose")).to_contain_text("answer 0")
+            expect(page.locator(".facts")).to_contain_text("running")
+        finally:
+            for name in "01":
+                (tmp_path / name).touch()
+        run.result()
+    expect(page.locator(".facts")).to_contain_text(re.compile("completed.*2 of 2", re.DOTALL))
+    expect(listing.locator("tbody")).not_to_contain_text("running")
 
 
 def test_one_click_adds_a_trace_to_a_dataset(page, site, project):

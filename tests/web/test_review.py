@@ -27,6 +27,13 @@ def test_a_label_is_a_human_score_that_can_be_replaced_and_cleared(site, project
     assert labels(site, project) == [tone]
 
 
+def test_the_tools_that_a_trace_called_stand_beside_its_answer(site):
+    review = page(site, "/review", trace=site.data.turns[2][0].trace_id.hex())
+    [tools] = (one for one in review.all("section") if one.text.startswith("Tools"))
+    assert tools.one("b").text == "look_up"
+    assert "Where is order 2?" in tools.facts["input"] and "parcels" in tools.facts["output"]
+
+
 def test_the_queue_holds_the_filtered_traces_that_lack_this_label(site, project):
     spans = [world.root(project, f"ask {n % 2}", **world.timed(1e9 - n, 1)) for n in range(5)]
     otlp.send(site, *spans)

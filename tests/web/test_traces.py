@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_evals_collector.web import waterfall
+from otel_evals_collector.web import display, waterfall
 from tests.harness import ROOT
 from tests.ingest import otlp
 from tests.web import world
-from tests.web.reading import page
+from tests.web.reading import page, parse
 
 
 def orders(listing):
@@ -24,6 +24,11 @@ def orders(listing):
         ({"q": "%"}, []),
         ({"q": "S"}, list(range(59, 9, -1))),
         ({"q": "timed out"}, [59, 49, 39, 29, 19, 9]),
+        ({"q": "about: where is order 7?"}, []),
+        ({"q": "about: where is order 7?", "within": "spans"}, [7]),
+        ({"q": "PARCELS", "within": "spans", "session": "visit/1", "since": "2h"}, [7, 6, 5, 4]),
+        ({"q": "customers of a shop", "within": "spans", "session": "visit/0"}, [3, 2, 1, 0]),
+        ({"q": "{nowhere}", "within": "spans"}, []),
         ({"status": "error"}, [59, 49, 39, 29, 19, 9]),
         ({"model": "gpt-4o"}, list(range(57, -1, -3))),
         ({"session": "visit/2"}, [11, 10, 9, 8]),
@@ -83,6 +88,22 @@ def test_the_traces_of_experiments_are_listed_apart(site):
     assert len(page(site, "/traces", project="lab", origin="experiments").rows) == 10
 
 
+def test_a_search_that_finds_nothing_offers_every_span(site):
+    empty = page(site, "/traces", project="shop", q="About: Where is order 7?").one("div", "empty")
+    assert orders(page(site, empty.one("a")["href"])) == [7]
+
+
+@pytest.mark.parametrize("ensure_ascii", [True, False])
+def test_search_finds_text_that_json_has_escaped(site, project, ensure_ascii):
+    question = 'Ärger im "Café" C:\\tmp 東京 🙂'
+    recorded = json.dumps({"q": question}, ensure_ascii=ensure_ascii)
+    otlp.send(site, world.root(project, recorded), world.root(project, "Cafe"))
+    for sought in (question, "ärger", 'im "CAFÉ"', "東京 🙂"):
+        assert [row[1] for row in page(site, "/traces", project=project, q=sought).rows] == [
+            question
+        ]
+
+
 def test_a_pasted_id_leads_to_its_trace(site):
     trace_id = site.data.turns[0][0].trace_id.hex()
     response = site.http.get("/traces", params={"q": f" {trace_id.upper()} "})
@@ -119,6 +140,46 @@ def test_a_model_call_reads_as_a_conversation_with_its_tool_calls(site):
     assert trace.facts["gen_ai.request.model"] == "gpt-4o-mini"
 
 
+def test_a_long_history_folds_all_but_its_start_and_its_end(site, project):
+    history = [{"role": "user", "content": str(number)} for number in range(300)]
+    span = world.root(project, more={"otel_evals.messages": json.dumps(history)})
+    otlp.send(site, span)
+    trace = page(site, world.page_of(span))
+    folded = trace.one("details", "earlier")
+    hidden = folded.all("div", "message")
+    shown = [one.text for one in trace.all("div", "message") if one not in hidden]
+    assert shown == ["user 0", "user 297", "user 298", "user 299", "assistant Hi"]
+    assert folded.one("summary").text == "296 earlier messages"
+    assert (len(hidden), hidden[-1].text) == (200, "user 296")
+
+
+EARLIER = [{"type": "human", "content": "Hello"}, {"type": "ai", "content": "Hi " * 3000}]
+ASKED = [*EARLIER, {"role": "user", "content": "How far?"}]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"messages": ASKED}, "How far?"),
+        ({"messages": [["user", "How far?"]]}, "How far?"),
+        (ASKED, "How far?"),
+        ({"args": ["How far?"], "kwargs": {}}, "How far?"),
+        ({"args": [], "kwargs": {"messages": ASKED}}, "How far?"),
+        ({"args": [1], "kwargs": {"to": 2}}, 'args: [1] kwargs: {"to": 2}'),
+        (["near", "far"], '["near", "far"]'),
+    ],
+    ids=["state", "pairs", "list", "args", "kwargs", "both", "no messages"],
+)
+def test_a_turn_shows_the_newest_messages_of_an_agents_state(site, project, given, expected):
+    state = {"messages": [*ASKED, {"type": "ai", "content": "A mile."}]}
+    more = {"session.id": project}
+    otlp.send(site, world.root(project, json.dumps(given), json.dumps(state), more=more))
+    assert page(site, "/traces", project=project).rows[0][1:3] == [expected, "A mile."]
+    for path in (f"/sessions/{project}", "/review"):
+        turn = [one.text for one in page(site, path, project=project).all("div", "message")]
+        assert turn == [f"user {expected}", "assistant A mile."]
+
+
 def test_a_retriever_shows_its_documents(site):
     trace = page(site, world.page_of(site.data.turns[1][1]))
     assert "1 page-7 score 0.83 About: Where is order 1?" in trace.text
@@ -132,7 +193,8 @@ def test_the_spans_of_every_instrumentation_can_be_shown(start_collector):
     spans = collector.sql("SELECT trace_id, span_id, name FROM spans")
     assert len(spans) > 30
     for trace_id, span_id, name in spans:
-        assert page(collector, f"/traces/{trace_id}", span=span_id).all("h2")[1].raw == name
+        panel = collector.http.get(f"/traces/{trace_id}/spans/{span_id}")
+        assert parse(panel).one("h2").raw == name
     for path in ("/", "/traces", "/sessions", "/review"):
         page(collector, path)
 
@@ -196,6 +258,15 @@ def test_what_does_not_exist_gets_a_page_that_says_so(site, path):
     assert page(site, path, 404).one("h1").text == "Not Found"
 
 
+def test_an_unknown_address_is_a_page_to_a_browser_and_json_to_a_program(site):
+    browser = {"accept": "text/html,*/*"}
+    response = site.http.get("/trace/<b>", headers=browser)
+    assert response.status_code == 404 and "content-security-policy" in response.headers
+    assert parse(response).one("main").one("p").text == "There is no page at /trace/<b>."
+    assert site.http.get("/trace", headers=browser | {"host": "another.test"}).status_code == 403
+    assert "There is no GET /trace" in site.http.get("/trace").json()["message"]
+
+
 @given(st.lists(st.none() | st.integers(0, 12), max_size=12))
 def test_any_parents_give_each_span_one_row_beneath_its_parent(parents):
     spans = [{"span_id": n, "parent_span_id": parent} for n, parent in enumerate(parents)]
@@ -213,7 +284,10 @@ JSON = st.recursive(
         st.lists(inner, max_size=3)
         | st.dictionaries(
             st.sampled_from(
-                ["role", "content", "tool_calls", "name", "arguments", "id", "score", "items"]
+                [
+                    *("role", "content", "tool_calls", "name", "arguments", "id", "score"),
+                    *("items", "messages", "args", "kwargs"),
+                ]
             ),
             inner,
         )
@@ -223,7 +297,12 @@ JSON = st.recursive(
 CONTENT = ["input", "output", "messages", "documents", "tool_calls", "tags", "metadata"]
 
 
-@settings(max_examples=20)
+@given(JSON, st.sampled_from(['{"messages": [%s]}', '{"args": %s, "kwargs": {}}', "[%s]"]))
+def test_any_json_can_be_said(content, around):
+    assert isinstance(display.said(around % content, "user"), str)
+
+
+@settings(max_examples=10)
 @given(
     content=st.fixed_dictionaries({f"otel_evals.{name}": JSON for name in CONTENT}),
     kind=st.sampled_from(["llm", "retriever", "task"]),

@@ -10,6 +10,7 @@ from typing import Any
 import pydantic_core
 
 from otel_evals.formats import to_json
+from otel_evals_collector.dialects import messages, values
 
 MISSING = "–"
 CELL_CHARS = 1000
@@ -98,6 +99,26 @@ def gist(text: Any) -> str:
     return "\n".join(f"{key}: {_line(item)}" for key, item in value.items())
 
 
+def said(text: str | None, role: str) -> str:
+    """What `role` says in a trace's input or output, which an agent records as its whole state."""
+    value = values.parsed(text)
+    if isinstance(value, dict) and value.keys() == {"args", "kwargs"}:  # a function's arguments
+        args, kwargs = value["args"], value["kwargs"]
+        if kwargs and not args:
+            value = kwargs
+        elif isinstance(args, list) and len(args) == 1 and not kwargs:
+            value = args[0]
+        text = values.text(value)
+    history = value.get("messages") if isinstance(value, dict) else value
+    if isinstance(history, list) and (history is not value or any(map(messages.is_message, value))):
+        for message in reversed(messages.conversation(history, "user")):
+            if message["role"] == role and message["content"]:
+                return str(message["content"])
+            if message["role"] == "user":  # what came before belongs to an earlier turn
+                break
+    return gist(text)
+
+
 def cell(value: Any) -> str:
     """The start of any value that a query can give."""
     text = to_json(value).decode() if isinstance(value, list | dict | bool) else str(value)
@@ -123,6 +144,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         *(count, counted, number, outcome, duration, money, percent, iso),
-        *(parsed, pretty, gist, cell),
+        *(parsed, pretty, gist, said, cell),
     )
 }

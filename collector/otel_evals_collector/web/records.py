@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from otel_evals.errors import NotFound
 from otel_evals_collector.web.visit import Row, Visit
 
-# Enough of a text for a line of a table, and for most JSON inputs to be whole.
-PREVIEW_CHARS = 2000
+# Enough for the JSON of most conversations to be whole, as their last message is the one shown.
+PREVIEW_CHARS = 30_000
 MAX_SCORES_OF_A_TRACE = 50_000
 
 

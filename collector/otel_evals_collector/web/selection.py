@@ -7,6 +7,7 @@ from typing import Any
 
 from otel_evals import units
 from otel_evals.errors import InvalidInput
+from otel_evals_collector.web import search
 from otel_evals_collector.web.visit import PAGE_SIZE, Row, Visit
 
 ORIGINS = {
@@ -16,7 +17,7 @@ ORIGINS = {
     "all": "true",
 }
 TRACE_FILTERS = (
-    *("q", "status", "model", "score", "verdict", "origin"),
+    *("q", "within", "status", "model", "score", "verdict", "origin"),
     *("where", "name", "session", "user"),
 )
 _STATUSES = {
@@ -26,10 +27,12 @@ _STATUSES = {
 }
 _VERDICTS = {"passed": "passed", "failed": "NOT passed", "error": "status = 'failed'"}
 _COMPARISON = re.compile(r"(<=|>=|<|>|=)\s*(\S+)")
-# RE2 finds up to nine such characters in any case much sooner than DuckDB lowers a text, so they
-# rule most rows out first. An s or a k has a third form, which takes RE2 off that path.
-_QUICK_TO_FIND = re.compile("[0-9a-jl-rt-z ]{1,9}")
 _SEARCHED = ("name", "input", "output", "error", "session_id", "user_id", "tags::VARCHAR")
+_SEARCHED_IN_SPANS = (
+    *_SEARCHED,
+    *("packed_messages", "packed_attributes"),
+    *(f"{column}::VARCHAR" for column in ("tool_calls", "documents", "events")),
+)
 
 
 class Selection:
@@ -70,16 +73,13 @@ class Selection:
                 raise InvalidInput(f"`{parameter}` is one of {', '.join(conditions)}.")
             self.add(conditions[choice])
 
-    def search(self, *columns: str) -> None:
-        """Keep the rows where one of `columns` holds the text asked for, in any case."""
+    def search(self, *columns: str, among: str = "{}") -> None:
+        """Keep the rows where one of `columns` holds the text asked for.
+
+        `among` is SQL around that test, for columns of another relation.
+        """
         if text := self.visit.get("q").strip():
-            whole = self.bind(text)
-            part = self.bind(max(_QUICK_TO_FIND.findall(text.lower()), key=len, default=""))
-            tests = (
-                f"regexp_matches({c}, {part}, 'i') AND contains(lower({c}), lower({whole}))"
-                for c in columns
-            )
-            self.add(" OR ".join(tests))
+            self.add(among.format(search.condition(text, columns, self.bind)))
 
     def rows(self, sql: str) -> list[Row]:
         """Run SQL that holds these conditions, under the guards for users' queries."""
@@ -121,7 +121,15 @@ def of_traces(visit: Visit) -> Selection:
     selection.equal("name")
     selection.equal("session", "session_id")
     selection.equal("user", "user_id")
-    selection.search(*_SEARCHED)
+    if (within := visit.get("within")) == "spans":
+        # No span starts before its trace, so a time range also spares the older spans' texts.
+        recent = f"start_time >= '{selection.since}'" if selection.since else "true"
+        spans = f"trace_id IN (SELECT trace_id FROM stored.spans WHERE {recent} AND ({{}}))"
+        selection.search(*_SEARCHED_IN_SPANS, among=spans)
+    elif within:
+        raise InvalidInput("`within` is `spans`, or left out.")
+    else:
+        selection.search(*_SEARCHED)
     if model := visit.get("model"):
         selection.add(
             f"trace_id IN (SELECT trace_id FROM spans WHERE model = {selection.bind(model)})"

@@ -105,7 +105,8 @@ def _is_number(kind: pa.DataType) -> bool:
 def _download(result: QueryResult, format: str) -> Response:
     if format == "csv":
         formats.write_csv(text := io.StringIO(newline=""), result.columns, result.rows)
-        body, media_type = text.getvalue().encode(), "text/csv"
+        # Without the byte order mark, Excel reads the file in the system's own code page.
+        body, media_type = text.getvalue().encode("utf-8-sig"), "text/csv"
     elif format == "json":
         body = formats.to_json({"columns": result.columns, "rows": result.rows})
         media_type = "application/json"

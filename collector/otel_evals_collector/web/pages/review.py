@@ -52,17 +52,16 @@ def review(visit: Visit) -> Response:
             return visit.page("review.html", trace=None, **context)
         trace = records.trace(visit, found[0]["trace_id"])
     given = records.scores(visit, trace["trace_id"])
+    of_tools = (f"if(kind = 'tool', {text}, NULL) AS {text}" for text in ("input", "output"))
+    spans = records.spans(visit, trace, f"name, kind, error, documents, {', '.join(of_tools)}")
     choices = dict.fromkeys(filter(None, map(str.strip, visit.get("choices").split(","))))
     return visit.page(
         "review.html",
         **context,
         trace=trace,
         choices=list(choices or PASS_FAIL)[:MAX_CHOICES],
-        documents=[
-            document
-            for span in records.spans(visit, trace, "documents")
-            for document in display.objects(span["documents"])
-        ],
+        documents=[document for span in spans for document in display.objects(span["documents"])],
+        tools=[span for span in spans if span["kind"] == "tool"],
         scores=[score for score in given if score["source"] != "human"],
         label=next((s for s in given[::-1] if (s["source"], s["name"]) == ("human", name)), None),
         next=visit.here(trace=None, before=selection.place_of(trace, "trace_id")),

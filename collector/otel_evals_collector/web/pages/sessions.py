@@ -7,7 +7,7 @@ from otel_evals_collector.web import records
 from otel_evals_collector.web.selection import Selection
 from otel_evals_collector.web.visit import Visit
 
-TURN_CHARS = 10_000
+TURN_CHARS = 300_000
 
 
 def listing(visit: Visit) -> Response:
