@@ -19,7 +19,7 @@ from otel_evals_collector.store.database import Database
 log = logging.getLogger(__name__)
 
 CHECKPOINT_WAL_BYTES = 96 << 20
-OVERDUE = 1.3
+OVERDUE, STARVED = 1.3, 3  # times that size
 IDLE_CHECKPOINT_S = 30
 MAX_JOBS_A_COMMIT = 1024
 
@@ -161,6 +161,8 @@ class Writer:
                 if not lock.acquire(blocking):
                     return
                 held.callback(lock.release)
+            if size > STARVED * max(wal_bytes, self.checkpoint_wal_bytes):
+                self._free_memory()  # a query older than a commit keeps any checkpoint off
             self._do(_Job(None, self.checkpoint))
             if self._trimmed():
                 self._do(_Job(None, self.checkpoint))
