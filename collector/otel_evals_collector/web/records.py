@@ -7,7 +7,7 @@ from otel_evals.errors import NotFound
 from otel_evals_collector.web.visit import Row, Visit
 
 # Enough for the JSON of most conversations to be whole, as their last message is the one shown.
-PREVIEW_CHARS = 30_000
+PREVIEW_CHARS = 100_000
 MAX_SCORES_OF_A_TRACE = 50_000
 
 

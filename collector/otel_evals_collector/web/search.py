@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from otel_evals.errors import InvalidInput
 
 MAX_CHARS = 1000
-# RE2 finds up to nine such characters in any case much sooner than a longer pattern, so they rule
-# most rows out first. An s or a k has a third form, which takes RE2 off that path.
+# RE2 finds up to nine such characters in any case much sooner than DuckDB lowers a text, so they
+# rule most rows out first. An s or a k has a third form, which takes RE2 off that path.
 _QUICK_TO_FIND = re.compile("[0-9a-jl-rt-z ]{1,9}", re.IGNORECASE | re.ASCII)
 
 
@@ -17,10 +17,12 @@ def condition(text: str, columns: Iterable[str], bind: Callable[[str], str]) -> 
     if len(text) > MAX_CHARS:
         raise InvalidInput(f"A search takes up to {MAX_CHARS:,} characters. Try a part of it.")
     part = bind(max(_QUICK_TO_FIND.findall(text), key=len, default=""))
-    whole = bind("".join(map(_any_spelling, text)))
+    whole, pattern = bind(text), bind("".join(map(_any_spelling, text)))
+    # The pattern takes three times as long, so it reads only the texts that have an escape.
     return " OR ".join(
-        f"regexp_matches({column}, {part}, 'i') AND regexp_matches({column}, {whole}, 'i')"
-        for column in columns
+        f"regexp_matches({c}, {part}, 'i') AND (contains(lower({c}), lower({whole}))"
+        f" OR contains({c}, '\\') AND regexp_matches({c}, {pattern}, 'i'))"
+        for c in columns
     )
 
 
