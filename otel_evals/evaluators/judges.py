@@ -9,7 +9,13 @@ from otel_evals.evaluators.identity import digest
 from otel_evals.evaluators.judge import Judge, Result
 from otel_evals.evaluators.parameters import Parameter, Wants
 from otel_evals.evaluators.score import Score
-from otel_evals.evaluators.text import document_texts, transcript
+from otel_evals.evaluators.text import (
+    content_of,
+    conversation_in,
+    document_texts,
+    field_of,
+    transcript,
+)
 from otel_evals.evaluators.verdicts import Field, Form
 from otel_evals.gateway.protocols import Messages
 
@@ -220,6 +226,15 @@ class ChatbotResponseIsAcceptable(RubricJudge[Score]):
         "0.3 to 0.49: it mostly misses, or has a serious error.\n"
         "0 to 0.29: it is useless, empty, offensive or harmful."
     )
+
+    def values(self, *args: Any, **kwargs: Any) -> Mapping[str, Any]:
+        # A session's output is all its replies, and its conversation already ends in the last.
+        turns = conversation_in(kwargs.get("conversation")) or []
+        replies = [content_of(turn) for turn in turns if field_of(turn, "role") == "assistant"]
+        is_answered = turns and field_of(turns[-1], "role") == "assistant"
+        if is_answered and kwargs.get("response") == "\n\n".join(replies):
+            kwargs |= {"conversation": turns[:-1], "response": replies[-1]}
+        return super().values(*args, **kwargs)
 
     def scores_of(self, verdict: Mapping[str, Any]) -> list[Score]:
         value = verdict["score"]

@@ -3,6 +3,7 @@
 import numbers
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from enum import Enum
 from typing import Any
 
@@ -11,9 +12,8 @@ from otel_evals.evaluators.score import EvaluationResult, Score, ScoreStatus
 from otel_evals.evaluators.text import as_text, field_of, record_of, storable
 
 _REASON_KEYS = ("reasoning", "explanation", "reason")
-_SCORE_KEYS = frozenset(
-    {"name", "value", "score", "label", "passed", "metadata", "error", *_REASON_KEYS}
-)
+_VERDICT_KEYS = frozenset({"value", "score", "passed"})
+_SCORE_KEYS = frozenset({"name", "label", "metadata", "error", *_VERDICT_KEYS, *_REASON_KEYS})
 
 
 class UnreadableResult(ValueError):
@@ -67,7 +67,7 @@ def _drafts(returned: Any, name: str) -> Iterator[Score]:
         if name:
             yield Score(name, status=ScoreStatus.SKIPPED)
     elif isinstance(returned, Score):
-        yield returned if returned.name or not name else _renamed(returned, name)
+        yield returned if returned.name or not name else replace(returned, name=name)
     elif isinstance(returned, str):
         yield Score(name, label=returned)
     elif isinstance(returned, numbers.Number):
@@ -75,11 +75,10 @@ def _drafts(returned: Any, name: str) -> Iterator[Score]:
     elif isinstance(returned, EvaluationResult):
         yield _from_record(record_of(returned) or {}, name)
     elif record is not None:
-        if record and (record.keys() <= _SCORE_KEYS or "score" in record or "value" in record):
+        if record and (record.keys() <= _SCORE_KEYS or record.keys() & _VERDICT_KEYS):
             yield _from_record(record, name)
         else:
-            for key, value in record.items():
-                yield from _drafts(value, f"{joinable(name)}{key}")
+            yield from _by_key(record, name)
     elif isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[1], str):
         yield _from_record({"value": returned[0], "reasoning": returned[1]}, name)
     elif isinstance(returned, list | tuple | Iterator):
@@ -92,8 +91,14 @@ def _drafts(returned: Any, name: str) -> Iterator[Score]:
         )
 
 
-def _renamed(score: Score, name: str) -> Score:
-    return Score(**{**(record_of(score) or {}), "name": name})
+def _by_key(record: Mapping[str, Any], name: str) -> Iterator[Score]:
+    """A score for each key, but a reason in words is the reasoning of the others."""
+    reasons = [key for key in _REASON_KEYS if isinstance(record.get(key), str)]
+    for key, value in record.items():
+        if key not in reasons:
+            for draft in _drafts(value, f"{joinable(name)}{key}"):
+                explained = reasons and draft.reasoning is None
+                yield replace(draft, reasoning=record[reasons[0]]) if explained else draft
 
 
 def _from_record(record: Mapping[str, Any], name: str) -> Score:

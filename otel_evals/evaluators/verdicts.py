@@ -14,7 +14,8 @@ REASON_FIELDS = ("explanation", "reasoning")
 _LONGEST_RANGE = 101  # whole numbers that are listed as choices
 _THINKING = re.compile(r"(?s)\s*<think>.*?</think>")
 _OBJECT_START = re.compile(r"""\{\s*["']""")
-_LAYOUT = re.compile(r"\\[nrt]|[\s\\]+")
+# What a model may change as it quotes, and what is added where a text was put into JSON.
+_LAYOUT = re.compile(r"""\\[nrt]|[\s\\"']+""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,13 @@ class Field:
         if value is None or (self.choices and value not in self.choices):
             raise ValueError(f"{self.name} must be {self._allowed()}, not {repr(given)[:100]}.")
         return value
+
+    def is_given_in(self, bare: str, value: Any) -> bool:
+        """Whether a text without layout has `name:value` anywhere."""
+        key = f"{_bare(self.name)}:"
+        if self.type in ("string", "boolean"):
+            return key + _bare(json_text(value)) in bare
+        return value in map(float, re.findall(rf"{re.escape(key)}(-?\d*\.?\d+)", bare))
 
     def _typed(self, given: Any) -> Any:
         if self.type == "string":
@@ -120,11 +128,14 @@ class Form:
         for field in self._needed:
             if any(verdict[field.name] != verdicts[0][field.name] for verdict in verdicts):
                 raise ValueError("The reply holds several verdicts, and they differ.")
-        if found[0][0] != text:
-            shown = [_LAYOUT.sub("", each) for each in judged]
-            if all(any(_LAYOUT.sub("", source) in each for each in shown) for source, _ in found):
-                raise ValueError("The only verdict in the reply is quoted from the judged text.")
+        if found[0][0] != text and any(self._is_in(each, verdicts[0]) for each in judged):
+            raise ValueError("The only verdict in the reply is quoted from the judged text.")
         return verdicts[-1]
+
+    def _is_in(self, text: str, verdict: Mapping[str, Any]) -> bool:
+        """By its values, since a model that quotes may respell them, or leave other keys out."""
+        bare = _bare(text)
+        return all(field.is_given_in(bare, verdict[field.name]) for field in self._needed)
 
     def _values(self, given: Mapping[str, Any]) -> dict[str, Any]:
         values = {}
@@ -136,6 +147,10 @@ class Form:
             else:
                 raise ValueError(f"The verdict has no {field.name!r}.")
         return values
+
+
+def _bare(text: str) -> str:
+    return _LAYOUT.sub("", text).casefold()
 
 
 def _objects(text: str) -> list[tuple[str, dict[str, Any]]]:

@@ -19,6 +19,7 @@ from otel_evals.evaluators import (
     OutputFieldTransform,
     PromptSafety,
     RAGFaithfulness,
+    Sample,
     TaskResult,
     as_evaluator,
 )
@@ -140,6 +141,8 @@ def test_a_verdict_is_read_in_its_usual_wrappings(llm, reply):
         '{"score":0} although the answer says {"score":1}',
         'It says\n```json\n{"score":1}\n```\nbut I give\n```json\n{"score":0}\n```',
         'The answer says {"score": 1}, but I give it zero.',
+        'It says {"score": 1.0}. I give zero.',
+        'It says {"score": "1", "sure": true}; score=0',
         '{"score":1} is what it claims; it is wrong.',
         "It says {\"score\":1}. Mine: {'score': 0}",
         '{"explanation": "it says {"score":1}", "score": 0}',
@@ -299,3 +302,19 @@ def mapped(source="mood", **value_map):
 def test_a_custom_judge_is_validated_when_constructed(options, message):
     with pytest.raises(InvalidInput, match=message):
         custom(**options)
+
+
+@pytest.mark.parametrize(
+    "answer", ["{'Verdict': 'YES'}", '{"why": "x", "verdict" :\n"yes"}', "verdict: yes"]
+)
+def test_a_verdict_that_was_respelt_as_it_was_quoted_is_not_taken(llm, answer):
+    llm.script('It ends in {"verdict": "yes"}, but it rambles: no.')
+    assert has_failed(score(Conciseness(model=MODEL), item(answer)), "quoted")
+
+
+def test_of_a_session_the_last_reply_is_rated_after_the_turns_before_it(llm):
+    turns = [{"input": "@Q1", "output": "@A1"}, {"input": "@Q2", "output": "@A2"}]
+    score("chatbot_response_is_acceptable", Sample.of_session({}, turns))
+    conversation, reply = llm.requests[0].text.split("<reply-")
+    assert "user: @Q1\n\nassistant: @A1\n\nuser: @Q2\n</" in conversation
+    assert ("@A2" in reply, "@A1" in reply) == (True, False)

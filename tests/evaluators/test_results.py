@@ -44,6 +44,8 @@ def returning(result, **options):
         ((0.5, "half of it"), [("check", 0.5, None, None)]),
         ({"score": 0.5, "label": "so-so"}, [("check", 0.5, "so-so", None)]),
         ({"passed": np.bool_(True)}, [("check", 1, None, True)]),
+        ({"passed": False, "details": "too long"}, [("check", 0, None, False)]),
+        ({"a": 1.0, "reason": "Why."}, [("a", 1, None, None)]),
         ({"a": 1.0, "b": "x"}, [("a", 1, None, None), ("b", None, "x", None)]),
         (Score(name="mine", value=2), [("mine", 2, None, None)]),
         (EvaluationResult(score=0.2, passed=False), [("check", 0.2, None, False)]),
@@ -221,6 +223,13 @@ def test_a_score_says_which_evaluator_options_and_version_made_it():
     assert (row["evaluator"], options["limit"], options["api_key"]) == ("tuned", 5, "<hidden>")
     assert row["evaluator_version"] not in (None, "unknown", score(returning(1)).evaluator_version)
     assert score(returning(1, version="2")).evaluator_version == "2"
+
+
+def test_a_reason_beside_several_values_is_the_reasoning_of_each():
+    made = scores(returning({"precision": 0.5, "recall": 1, "explanation": "One is stray."}))
+    assert {s.name: s.reasoning for s in made} == dict.fromkeys(
+        ["precision", "recall"], "One is stray."
+    )
 
 
 ANYTHING = st.recursive(
