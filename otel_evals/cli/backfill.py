@@ -79,7 +79,7 @@ def backfill(
             time.sleep(POLL_S)
 
     try:
-        _show_progress(states())
+        _show_progress(states(), state["total"])
     except KeyboardInterrupt:
         print("It goes on while the collector runs. Follow it with the same command, or --cancel.")
         raise typer.Exit(130) from None
@@ -91,7 +91,7 @@ def backfill(
         raise typer.Exit(1)
 
 
-def _show_progress(states: Iterator[dict[str, Any]]) -> None:
+def _show_progress(states: Iterator[dict[str, Any]], total: int) -> None:
     """A bar on a terminal, and elsewhere a line now and then."""
     from rich import progress
 
@@ -102,7 +102,7 @@ def _show_progress(states: Iterator[dict[str, Any]]) -> None:
     hindrance, next_line = None, time.monotonic() + 1
     bar = progress.Progress(*columns, console=console, disable=not console.is_terminal)
     with bar:
-        task = bar.add_task("")
+        task = bar.add_task("", total=total)
         for state in states:
             done = state["scored"] + state["failed"] + state["kept"]
             bar.update(task, completed=done, total=state["total"])

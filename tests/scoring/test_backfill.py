@@ -1,10 +1,14 @@
+import os
+import pty
+import signal
+import subprocess
 import time
 
 import pytest
 
-from tests.harness import Collector, eventually
+from tests.harness import CLI, Collector, clean_env, eventually
 from tests.ingest.otlp import send
-from tests.scoring.traffic import GATE, call, root, scored
+from tests.scoring.traffic import GATE, backfilled, call, root, scored
 
 CONFIG = """
 rules:
@@ -25,6 +29,7 @@ def flaky(output):
     assert output != "answer 3" or Path("mended").exists()
     return 1
 """
+TERM = {"TERM": "xterm"}
 DAY_NS = 86_400 * 10**9
 
 
@@ -64,20 +69,20 @@ def test_a_backfill_scores_only_what_is_missing_failed_or_out_of_date(collector)
     assert counts(collector, "answers") == [8, 7, 8]
 
     (collector.folder / "mended").touch()
-    assert backfill(collector, "answers") == "Done: 13 scored, 0 failed, 7 already scored."
+    assert backfilled(collector, "answers") == (13, 0, 7)
     assert counts(collector, "answers") == [20, 20, 20]
 
     collector.write_config(CONFIG % 3)
     eventually(lambda: collector.log.count("Reloaded the config") == 2)
-    assert backfill(collector, "answers") == "Done: 10 scored, 0 failed, 10 already scored."
+    assert backfilled(collector, "answers") == (10, 0, 10)
     assert collector.sql("SELECT DISTINCT passed FROM scores WHERE name = 'length'") == [[False]]
     assert backfill(collector, "answers", "--force").startswith("Done: 20 scored")
     assert counts(collector, "answers") == [20, 20, 20]
 
 
 def test_traces_and_sessions_are_backfilled_and_a_late_span_replaces_the_score(collector):
-    assert backfill(collector, "whole").startswith("Done: 10 scored")
-    assert backfill(collector, "talks").startswith("Done: 2 scored")
+    assert backfilled(collector, "whole") == (10, 0, 0)
+    assert backfilled(collector, "talks") == (2, 0, 0)
     (collector.folder / "open").touch()
     old = collector.value("SELECT trace_id FROM spans WHERE output = 'answer 4'")
     send(collector, call("late", trace_id=bytes.fromhex(old), parent_span_id=b"a parent"))
@@ -86,15 +91,25 @@ def test_traces_and_sessions_are_backfilled_and_a_late_span_replaces_the_score(c
     assert counts(collector, "talks") == [2, 2, 2]
 
 
-def test_a_backfill_goes_on_after_a_crash_and_the_same_command_follows_it(collector):
-    backfill(collector, "slow", "--since", "30d", "--detach")
-    eventually(lambda: counts(collector, "slow")[0] == 10)
+def test_a_backfill_goes_on_after_ctrl_c_and_a_crash_and_the_same_command_follows_it(collector):
+    command, env = [CLI, "backfill", "slow", "--since", "30d"], clean_env(**collector.env)
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=env | TERM) as following:
+        shown = b""
+        while b"10/20" not in shown:
+            shown += os.read(screen, 4096)
+        following.send_signal(signal.SIGINT)
+        while b"It goes on" not in shown:
+            shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert (following.returncode, b"/100" in shown) == (130, False)
     collector.kill()
     collector.start()
     assert backfill(collector, "slow", "--since", "30d", "--detach") == "Resuming 20 evaluations."
     assert collector.metric("otel_evals_scoring_backlog") == 10
     (collector.folder / "open").touch()
-    assert backfill(collector, "slow", "--since", "30d").startswith("Done")
+    assert backfilled(collector, "slow", since="30d")
     assert counts(collector, "slow") == [20, 20, 20]
 
 
@@ -103,10 +118,11 @@ def test_a_backfill_can_be_cancelled_and_mistakes_are_named(collector):
     assert backfill(collector, "slow", "--cancel") == "Cancelled."
     assert collector.http.get(f"/api/backfills/{started['id']}").json()["state"] == "cancelled"
     assert collector.metric("otel_evals_scoring_backlog") == 0
-    for words, said in (
-        (["answer"], "Did you mean 'answers'?"),
-        (["answers", "--since", "yesterday"], "is not a time"),
-        (["answers", "--since", "1d", "--until", "2d"], "must be earlier"),
+    done = collector.cli("backfill", "answer", check=False)
+    assert (done.returncode, "Did you mean 'answers'?" in done.stderr) == (2, True)
+    for period, said in (
+        ({"since": "yesterday"}, "is not a time"),
+        ({"since": "1d", "until": "2d"}, "must be earlier"),
     ):
-        done = collector.cli("backfill", *words, check=False)
-        assert (done.returncode, said in done.stderr) == (2, True)
+        refusal = collector.http.post("/api/backfills", json={"rule": "answers", **period})
+        assert (refusal.status_code, said in refusal.text) == (400, True)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.harness import Collector, eventually
 from tests.ingest.otlp import send, span
-from tests.scoring.traffic import GATE, call, root, scored, scores, status
+from tests.scoring.traffic import GATE, call, root, scored, scores, status, wait
 
 CONFIG = """
 scoring: {worker_memory_mb: 200}
@@ -100,6 +100,24 @@ def test_a_crash_in_a_batch_evaluator_is_traced_to_its_sample(collector):
     assert "exit code 9" in error
 
 
+def test_a_slow_batch_evaluator_is_handed_no_more_than_fits_in_its_timeout(start_collector):
+    rule = "rules: [{name: r, timeout: 4s, evaluators: [{type: 'heavy:sizes', batch: true}]}]"
+    heavy = """
+    import time
+
+    def sizes(output):
+        with open("sizes", "a") as log:
+            print(len(output), file=log)
+        time.sleep(0.1 * len(output))
+        return [1] * len(output)
+    """
+    collector = start_collector(rule, files={"heavy.py": heavy})
+    send(collector, *(call("a") for _ in range(16)))
+    scored(collector)
+    sizes = list(map(int, (collector.folder / "sizes").read_text().split()))
+    assert (sum(sizes), 1 < max(sizes) <= 10) == (16, True)
+
+
 def test_a_slow_leak_fails_no_score(collector):
     top = root()
     send(collector, *(call("leak", top, "risky") for _ in range(12)))
@@ -120,7 +138,7 @@ def test_a_slow_evaluator_holds_up_no_other(collector):
 
 def test_a_trace_too_large_to_read_fails_alone(start_collector):
     config = """
-    limits: {database_memory_mb: 256, query_seconds: 3}
+    limits: {database_memory_mb: 256, query_seconds: 2}
     rules: [{name: r, target: trace, quiet: 1h, evaluators: [{type: "whole:size"}]}]
     """
     collector = start_collector(config, files={"whole.py": "def size(spans): return len(spans)"})
@@ -169,3 +187,18 @@ def test_what_is_erased_while_it_is_being_scored_leaves_no_score(start_collector
     scored(collector)
     left = collector.sql("SELECT session_id FROM scores ORDER BY ALL")
     assert left == ([["b"]] if target == "session" else [["a"], ["b"]])
+
+
+def test_scoring_waits_out_a_full_disk_and_a_compaction_and_says_why(start_collector):
+    rule = "rules: [{name: r, timeout: 5m, evaluators: [{type: 'gate:held'}]}]"
+    collector = start_collector(rule, files=FILES)
+    send(collector, sent := call("a"))
+    eventually((collector.folder / "entered").exists)
+    collector.cli("compact")
+    process = psutil.Process(collector.process.pid)
+    usual = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (1, usual[1]))
+    (collector.folder / "open").touch()
+    eventually(lambda: "cannot write" in str(wait(collector, 0)))
+    process.rlimit(psutil.RLIMIT_FSIZE, usual)
+    assert scores(collector, sent) == [["held", 1]]

@@ -3,7 +3,7 @@
 from tests.dask_cluster import dask_cluster
 from tests.harness import eventually
 from tests.ingest.otlp import send
-from tests.scoring.traffic import call, root, scored
+from tests.scoring.traffic import backfilled, call, root, scored
 
 CONFIG = """
 rules:
@@ -59,7 +59,7 @@ def test_dask_gives_the_same_scores_though_a_worker_is_killed(start_collector, t
         collector.write_config(CONFIG)
         eventually(lambda: collector.http.get("/api/rules").json()["rules"])
         for rule in ("answers", "whole"):
-            collector.cli("backfill", rule)
+            backfilled(collector, rule)
         send(collector, *live)
         return collector
 

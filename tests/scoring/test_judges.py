@@ -20,6 +20,10 @@ rules:
       - {type: %s, model: openai/%s, max_retries: 0}
       - {type: length, max_length: 99}
 """
+CLOCK = """
+import os, time
+time.time = lambda real=time.time: real() + 86_400 * os.path.exists("tomorrow")
+"""
 JUDGED = "SELECT count(*) FROM scores WHERE name <> 'length'"
 
 
@@ -88,11 +92,14 @@ def test_a_sample_that_alone_makes_the_provider_fail_is_given_up_on(start_collec
 
 
 @pytest.mark.parametrize("where", ["rule", "settings"])
-def test_the_daily_cap_holds_across_a_restart_until_it_is_raised(start_collector, llm, where):
+def test_the_daily_cap_holds_across_a_restart_until_it_is_raised_or_the_day_ends(
+    start_collector, llm, where, tmp_path
+):
     def capped(usd):
         return config(**{where: f"{', ' if where == 'settings' else ''}daily_budget_usd: {usd}"})
 
-    collector = start_collector(capped(0.095), **llm.env)
+    (tmp_path / "sitecustomize.py").write_text(CLOCK)
+    collector = start_collector(capped(0.095), PYTHONPATH=tmp_path, **llm.env)
     send(collector, *calls(40))
     assert "budget of $0.095 is spent" in hindrance(collector)
     eventually(lambda: collector.value(JUDGED) == 10)
@@ -101,6 +108,10 @@ def test_the_daily_cap_holds_across_a_restart_until_it_is_raised(start_collector
     assert not wait(collector, 0.5)["scored"]
     assert len(llm.requests) == 10
     assert status(collector, "judged")["spent_today_usd"] == pytest.approx(0.1)
+    (collector.folder / "tomorrow").touch()
+    eventually(lambda: collector.value(JUDGED) == 20)
+    assert "is spent" in hindrance(collector)
+    assert collector.sql("SELECT round(cost_usd, 6) FROM judge_spend") == [[0.1], [0.1]]
     collector.write_config(capped(5))
     scored(collector)
     assert collector.value(JUDGED) == len(llm.requests) == 40

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.harness import eventually
 from tests.ingest.otlp import span
 
 # An evaluator that says when it has begun, and then waits until the test lets it go on.
@@ -64,3 +65,14 @@ def scores(collector, of, columns="name, value", where="true"):
 
 def status(collector, rule):
     return next(r for r in collector.http.get("/api/rules").json()["rules"] if r["name"] == rule)
+
+
+def backfilled(collector, rule, **asked):
+    """How many evaluations a backfill scored, failed and left alone."""
+    started = collector.http.post("/api/backfills", json={"rule": rule, **asked}).json()
+
+    def ended():
+        state = collector.http.get(f"/api/backfills/{started['id']}").json()
+        return state["state"] == "done" and (state["scored"], state["failed"], state["kept"])
+
+    return eventually(ended)

@@ -58,14 +58,15 @@ class Backlog(Collector):
                     "name": lane.plan.job.traits.names[0],
                     "type": lane.plan.job.recipe.spec["type"],
                     "backlog": backlog,
-                    "waiting_for": self.hindrance(lane) if backlog else None,
+                    "waiting_for": self.hindrance(lane) if backlog else scheduler.write_fault,
                 }
             )
         return list(rules.values())
 
     def hindrance(self, lane: Lane) -> str | None:
         """Why an evaluator's work waits, in a sentence. It does not block."""
-        return self._scheduler.budget.refusal(lane.plan) or lane.problem
+        scheduler = self._scheduler
+        return scheduler.write_fault or scheduler.budget.refusal(lane.plan) or lane.problem
 
     def describe(self) -> list[Metric]:
         return []

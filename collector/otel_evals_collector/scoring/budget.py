@@ -1,6 +1,7 @@
 """The daily caps on what judges spend."""
 
 import math
+import time
 from collections import defaultdict
 from datetime import UTC, date, datetime
 
@@ -99,4 +100,4 @@ class Budget:
 
 
 def _today() -> date:
-    return datetime.now(UTC).date()
+    return datetime.fromtimestamp(time.time(), UTC).date()

@@ -27,8 +27,11 @@ from otel_evals_collector.scoring.jobs import (
 )
 
 SLICE_S = 1.0  # a job then hands back what it has, so that slow work commits as it goes
+FIRST_VECTOR = 4
 
 _built: dict[str, tuple[Bound, Traits]] = {}
+# The timeout holds for a call, so a slow batch evaluator is handed fewer samples at once.
+_vector_sizes: dict[str, int] = {}
 
 
 def describe(recipe: Recipe) -> Traits | str:
@@ -44,13 +47,14 @@ def describe(recipe: Recipe) -> Traits | str:
 
 
 def score(job: Job, packed: bytes, first: int, places: range, group: int) -> Outcome | str:
-    """Score the rows at `places`, `group` at a time, until the time is up.
+    """Score the rows at `places`, at most `group` at a time, until the time is up.
 
     The first of the packed rows has the place `first`.
     """
     if isinstance(fault := describe(job.recipe), str):
         return fault
-    bound, mark = _built[job.recipe.key][0], worker_process.mark
+    key = job.recipe.key
+    bound, mark = _built[key][0], worker_process.mark
     sample_of, now = samples.OF[job.target], time.monotonic
     rows = pickle.loads(packed)[places.start - first : places.stop - first]
     if TOO_LARGE in rows[0]:  # such a row comes alone
@@ -60,14 +64,22 @@ def score(job: Job, packed: bytes, first: int, places: range, group: int) -> Out
     began, count = now(), 0
     while count < len(rows) and now() - began < SLICE_S:
         mark[0] = places[count]
-        batch = [sample_of(row) for row in rows[count : count + group]]
+        size = _vector_sizes.get(key, FIRST_VECTOR) if job.traits.is_vectorised else group
+        batch, called = [sample_of(row) for row in rows[count : count + min(size, group)]], now()
         for scores in LOOP.run(bound.arun(batch)) if bound.is_async else bound.run(batch):
             made += _rows_of(job, scores, places[count], outcome)
             count += 1
+        if job.traits.is_vectorised:
+            _vector_sizes[key] = _vector_size(job, (now() - called) / len(batch))
     mark[0] = worker_process.NO_SAMPLE
     outcome.columns = by_column(made)
     outcome.sample_s = None if outcome.deferred else (now() - began) / count
     return outcome
+
+
+def _vector_size(job: Job, sample_s: float) -> int:
+    """As many samples as take a quarter of the timeout."""
+    return max(int((job.recipe.timeout_s or TIMEOUT_S) / 4 / max(sample_s, 1e-6)), 1)
 
 
 def _rows_of(job: Job, scores: list[Score], place: int, outcome: Outcome) -> list[Row]:

@@ -54,6 +54,7 @@ class Scheduler:
         self.ledger = Ledger(store)
         self.budget = Budget(store)
         self.crew = Crew()
+        self.write_fault: str | None = None  # why finished scores cannot be committed
         self._store = store
         self._mask = mask
         self._readers = ThreadPoolExecutor(READERS, "scoring-reader")
@@ -128,7 +129,7 @@ class Scheduler:
             lanes = list(self.lanes)
             await self.ledger.change(lambda con: ranges.reconcile(con, lanes, newest))
 
-        await _until_written(write)
+        await self._until_written(write)
 
     async def _run(self) -> None:
         while True:
@@ -250,26 +251,30 @@ class Scheduler:
         return replace(step, spend=spend)
 
     async def _commit(self, steps: list[Step], horizon: int) -> None:
-        await _until_written(lambda: self.ledger.commit(steps))
+        await self._until_written(lambda: self.ledger.commit(steps))
         for step in steps:
             is_behind = step.range.last is None and step.reached < horizon
             (self._behind.add if is_behind else self._behind.discard)(step.range.id)
             EVALUATIONS.labels(step.range.rule, "success").inc(step.scored)
             EVALUATIONS.labels(step.range.rule, "failed").inc(step.failed)
 
+    async def _until_written(self, write: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """While the disk is full, keep what a judge was paid for rather than ask it again."""
+        while True:
+            try:
+                await write()
+            except Unavailable as error:
+                self.write_fault = str(error)
+                await asyncio.sleep(1)
+            else:
+                self.write_fault = None
+                return
+
 
 def _wait_us(lane: Lane, within: Range) -> int:
     rule = lane.plan.rule
     wait = max(rule.root_timeout, rule.quiet_time) if within.rootless else rule.quiet_time
     return int(wait.total_seconds() * 1e6)
-
-
-async def _until_written(write: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """While the disk is full, keep what a judge was paid for rather than ask it again."""
-    while True:
-        with suppress(Unavailable):
-            return await write()
-        await asyncio.sleep(1)
 
 
 def _problem(error: Exception) -> str:
