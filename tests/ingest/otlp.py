@@ -4,12 +4,13 @@ import json
 import random
 import time
 
+import pyarrow as pa
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from otel_evals_collector.ingest.to_otlp import fill_attributes
+from otel_evals_collector.ingest.to_otlp import fill_attributes, spans_request
 
 PROTOBUF = {"content-type": "application/x-protobuf"}
 JSON = {"content-type": "application/json"}
@@ -41,11 +42,11 @@ def log(about=None, event="", attributes=None, body=None):
     return record
 
 
-def traces_body(*spans, resource=None):
+def traces_body(*spans, resource=None, scope=""):
     request = ExportTraceServiceRequest()
     group = request.resource_spans.add()
     fill_attributes(group.resource.attributes, resource or {})
-    group.scope_spans.add().spans.extend(spans)
+    group.scope_spans.add(scope={"name": scope}).spans.extend(spans)
     return request.SerializeToString()
 
 
@@ -53,8 +54,8 @@ def post(collector, body, signal="traces", headers=PROTOBUF):
     return collector.http.post(f"/v1/{signal}", content=body, headers=headers)
 
 
-def send(collector, *spans, resource=None):
-    response = post(collector, traces_body(*spans, resource=resource))
+def send(collector, *spans, **origin):
+    response = post(collector, traces_body(*spans, **origin))
     assert (response.status_code, response.content) == (200, b"")
 
 
@@ -88,6 +89,16 @@ def stored(collector, sent):
         r for r in rows(collector, "spans", sent.trace_id) if r["span_id"] == sent.span_id.hex()
     ]
     return row
+
+
+def as_otlp(collector, sent):
+    """The request that the trace of a stored span is forwarded as."""
+    reply = collector.http.post(
+        "/api/sql",
+        json={"sql": "FROM spans WHERE trace_id = ?", "params": [sent.trace_id.hex()]},
+        headers={"accept": "application/vnd.apache.arrow.stream"},
+    )
+    return spans_request(pa.ipc.open_stream(reply.content).read_all())
 
 
 def field(number, payload):

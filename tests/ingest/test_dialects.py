@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from otel_evals_collector.ingest.to_otlp import fill_attributes
 from tests.ingest.otlp import send, span, stored
 
 START = 1_800_000_000 * 10**9
@@ -54,6 +55,13 @@ CARRIERS = {
     "openinference": ({"openinference.span.kind": "LLM"}, "input.value", "output.value"),
 }
 GENERATION = {"langfuse.observation.type": "generation"}
+
+
+def answering(*messages):
+    said = [[{"type": "text", "content": text} for text in texts] for texts in messages]
+    return {"gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": p} for p in said])}
+
+
 CASES = {
     "openinference parts, in numeric order": (
         {f"llm.input_messages.{n}.message.role": "user" for n in (10, 2)}
@@ -142,6 +150,76 @@ CASES = {
         {"gen_ai.operation.name": "chat", "gen_ai.input.messages": '[{"role": "us'},
         {"kind": "llm", "input": '[{"role": "us'},
     ),
+    "openllmetry completion": (
+        {"llm.request.type": "completion", "gen_ai.prompt.0.user": "Once"},
+        {"input": "Once"},
+    ),
+    "logfire completion of version 1": (
+        {
+            "request_data": '{"model": "gpt-4o", "prompt": "Once"}',
+            "response_data": '{"finish_reason": "stop", "text": "upon", "usage": {}}',
+        },
+        {"input": "Once", "output": "upon"},
+    ),
+    "logfire responses of version 1": (
+        {
+            "logfire.span_type": "span",
+            "request_data": '{"model": "gpt-4o"}',
+            "events": json.dumps(
+                [
+                    {"event.name": "gen_ai.user.message", "role": "user", "content": "Why?"},
+                    {
+                        "event.name": "gen_ai.tool.message",
+                        "role": "tool",
+                        "id": "t",
+                        "content": "7",
+                    },
+                    {"event.name": "gen_ai.unknown", "role": "assistant", "content": "reasoning"},
+                    {
+                        "event.name": "gen_ai.assistant.message",
+                        "role": "assistant",
+                        "content": "So.",
+                    },
+                ]
+            ),
+        },
+        {
+            "messages": [*ASKED, {"role": "tool", "content": "7", "tool_call_id": "t"}],
+            "output": "So.",
+        },
+    ),
+    "mlflow reasoning as a message": (
+        answering(['{"type": "reasoning", "summary": []}'], ["So."]),
+        {"output": "So."},
+    ),
+    "mlflow thinking as a part": (
+        answering(['{"signature": "s", "thinking": "Hm.", "type": "thinking"}', "So."]),
+        {"output": "So."},
+    ),
+    "an answer in JSON that looks like reasoning": (
+        answering(['{"type": "reasoning"}']),
+        {"output": '{"type": "reasoning"}'},
+    ),
+    "langsmith run without an output": (
+        {"langsmith.span.kind": "llm", "gen_ai.completion": '{"output":null}'},
+        {"output": None},
+    ),
+    "openinference embedding": (
+        {
+            "openinference.span.kind": "EMBEDDING",
+            "input.value": '{"model": "text-embedding-3-small", "input": ["Why?"]}',
+            "output.value": '{"data": [{"embedding": [0.1]}], "usage": {"prompt_tokens": 8}}',
+        },
+        {"input": "Why?", "output": None, "input_tokens": 8},
+    ),
+    "vercel embedding": (
+        {"ai.operationId": "ai.embedMany.doEmbed", "ai.values": ['"a"', '"b"']},
+        {"kind": "embedding", "input": '["a","b"]'},
+    ),
+    "JSON of too many values to read": (
+        {"gen_ai.retrieval.documents": (MANY := json.dumps([1] * 1_100_000))},
+        {"documents": [{"content": MANY}]},
+    ),
     "a scrubbed session": ({"session.id": "[Scrubbed due to 'session']"}, {"session_id": None}),
     "no dialect": ({"http.method": "GET"}, {"kind": "task", "input": None}),
 }
@@ -172,6 +250,21 @@ def test_a_span_event_may_mark_the_first_token(collector, name):
     events = [{"name": name, "time_unix_nano": START + n * 10**6} for n in (40, 90)]
     send(collector, sent := span(start_time_unix_nano=START, events=events))
     assert stored(collector, sent)["ttft_ms"] == 40
+
+
+def test_an_old_turn_is_not_taken_for_the_question_when_the_rest_was_dropped(collector):
+    turns = {f"llm.input_messages.{n}.message.content": "old" for n in range(60)}
+    send(collector, sent := span(turns, dropped_attributes_count=78))
+    row = stored(collector, sent)
+    assert (row["input"], len(row["messages"])) == (None, 60)
+
+
+def test_a_langsmith_run_that_failed_after_its_status_was_set_is_an_error(collector):
+    sent = span({"langsmith.span.kind": "llm"}, status={"code": 1})
+    fill_attributes(sent.events.add(name="exception").attributes, {"exception.message": "429"})
+    send(collector, sent)
+    row = stored(collector, sent)
+    assert (row["status"], row["error"]) == ("error", "429")
 
 
 def test_messages_may_be_span_events(collector):

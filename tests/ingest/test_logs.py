@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from tests.ingest.otlp import log, rows, send, send_logs, span, stored
+from tests.ingest.otlp import as_otlp, log, rows, send, send_logs, span, stored
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o-mini"}
 EVALUATION = "gen_ai.evaluation.result"
@@ -27,6 +27,24 @@ def test_message_events_join_their_span_in_any_order(collector, order):
     assert (row["input"], row["output"], row["attributes"]) == ("Why?", "Because.", CHAT)
     assert (trace["input"], trace["output"], trace["span_count"]) == ("Why?", "Because.", 1)
     assert len(rows(collector, "logs", call.trace_id)) == 3
+
+
+def test_a_forwarded_span_carries_the_content_that_came_as_events(collector):
+    call, tool = span(CHAT), {"id": "t", "function": {"name": "f", "arguments": '{"a": 1}'}}
+    send_logs(
+        collector,
+        log(call, "gen_ai.user.message", body={"content": "Why?"}),
+        log(call, "gen_ai.assistant.message", body={"tool_calls": [tool]}),
+        log(call, "gen_ai.tool.message", body={"id": "t", "content": "7"}),
+        log(call, "gen_ai.choice", body={"message": {"content": "So.", "tool_calls": [tool]}}),
+    )
+    send(collector, call)
+    [forwarded] = as_otlp(collector, call).resource_spans[0].scope_spans[0].spans
+    forwarded.trace_id = span().trace_id
+    send(collector, forwarded)
+    here, there = stored(collector, call), stored(collector, forwarded)
+    assert (there["input"], there["output"]) == ("Why?", "So.")
+    assert (there["messages"], there["tool_calls"]) == (here["messages"], here["tool_calls"])
 
 
 def test_equal_messages_in_one_request_are_both_kept(collector):

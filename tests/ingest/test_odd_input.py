@@ -2,7 +2,6 @@
 
 import json
 
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,8 +10,7 @@ from otel_evals.errors import InvalidInput
 from otel_evals_collector.dialects import reading
 from otel_evals_collector.dialects.dialect import Flat, Read
 from otel_evals_collector.ingest import from_protobuf
-from otel_evals_collector.ingest.to_otlp import spans_request
-from tests.ingest.otlp import JSON, field, post, rows, send, span, stored, traces_body
+from tests.ingest.otlp import JSON, as_otlp, field, post, rows, send, span, stored, traces_body
 
 WORDS = (
     *("role", "content", "parts", "type", "text", "user", "assistant", "tool", "tool_calls"),
@@ -181,11 +179,6 @@ def test_a_stored_span_turns_back_into_the_span_that_was_sent(collector):
         links=[{"trace_id": b"t" * 16, "span_id": b"s" * 8}],
     )
     send(collector, sent, resource={"service.name": "shop"})
-    reply = collector.http.post(
-        "/api/sql",
-        json={"sql": "FROM spans WHERE trace_id = ?", "params": [sent.trace_id.hex()]},
-        headers={"accept": "application/vnd.apache.arrow.stream"},
-    )
-    [resource] = spans_request(pa.ipc.open_stream(reply.content).read_all()).resource_spans
+    [resource] = as_otlp(collector, sent).resource_spans
     assert list(resource.scope_spans[0].spans) == [sent]
     assert resource.resource.attributes[0].value.string_value == "shop"

@@ -15,7 +15,10 @@ def fill(row: Row) -> None:
     """Turn the fields `prompt`, `system`, `reply`, `request` and `response` into columns."""
     request, response = row.pop("request", None), row.pop("response", None)
     kind = row["kind"]
-    if kind == "llm" or "prompt" in row or "reply" in row:
+    if kind == "embedding" and "prompt" not in row:
+        usage.fill_from_response(row, parsed(response) if "input_tokens" not in row else None)
+        request, response = _embedded(request), None  # vectors stay in the attributes
+    elif kind == "llm" or "prompt" in row or "reply" in row:
         request = _prompt(row, request, kind == "llm")
         response = _reply(row, response, kind == "llm")
     elif kind == "retriever":
@@ -69,8 +72,6 @@ def _reply(row: Row, response: Any, is_call: bool) -> Any:
     if calls := [call for message in found for call in message.get("tool_calls", ())]:
         row.setdefault("tool_calls", calls)
     said = [m["content"] for m in found if m["content"] and m["role"] not in ("tool", "thinking")]
-    if len(found) > 1:  # MLflow makes a message of a reasoning item's JSON
-        said = [content for content in said if dig(parsed(content), "type") != "reasoning"]
     return said[0 if is_call else -1] if said else None
 
 
@@ -87,6 +88,14 @@ def _opened(sent: Any) -> Any:
 
 def _has_model(row: Row) -> bool:
     return "model" in row or "request_model" in row
+
+
+def _embedded(request: Any) -> Any:
+    """The text that was embedded, or the list of them."""
+    value = _opened(request)
+    if isinstance(value, dict):
+        value = first(value, "input", "texts", "contents") if "model" in value else request
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def _query(request: Any) -> Any:

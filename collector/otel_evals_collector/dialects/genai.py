@@ -4,7 +4,8 @@ from typing import Any
 
 from otel_evals import attributes as names
 from otel_evals_collector.dialects.dialect import Dialect, Read
-from otel_evals_collector.dialects.values import number
+from otel_evals_collector.dialects.messages import Message
+from otel_evals_collector.dialects.values import dumps, number
 
 _OPERATIONS = {
     "chat": "llm",
@@ -22,6 +23,26 @@ _OPERATIONS = {
 }
 
 
+_PROMPT, _REPLY = "gen_ai.input.messages", "gen_ai.output.messages"
+
+
+def attributes_of(prompt: list[Message], reply: Message) -> dict[str, str]:
+    """Messages as this dialect writes them."""
+    written = {_PROMPT: dumps([_written(message) for message in prompt])}
+    if (answer := _written(reply))["parts"]:
+        written[_REPLY] = dumps([answer])
+    return written
+
+
+def _written(message: Message) -> Message:
+    said, answers = message.get("content"), message.get("tool_call_id")
+    parts = [{"type": "text", "content": said}] if said else []
+    if answers:
+        parts = [{"type": "tool_call_response", "id": answers, "response": said}]
+    parts += [{"type": "tool_call"} | call for call in message.get("tool_calls", ())]
+    return {"role": message.get("role"), "parts": parts}
+
+
 def _milliseconds(seconds: Any) -> float | None:
     return None if (found := number(seconds)) is None else found * 1000
 
@@ -34,8 +55,8 @@ DIALECT = Dialect(
         "provider": [names.PROVIDER, "gen_ai.system"],
         "response_id": ["gen_ai.response.id"],
         "system": ["gen_ai.system_instructions"],
-        "prompt": ["gen_ai.input.messages"],
-        "reply": ["gen_ai.output.messages"],
+        "prompt": [_PROMPT],
+        "reply": [_REPLY],
         "request": ["gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text", "gen_ai.prompt"],
         "response": ["gen_ai.tool.call.result", "gen_ai.completion"],
         "documents": ["gen_ai.retrieval.documents"],

@@ -2,7 +2,7 @@
 
 from otel_evals_collector.dialects import usage
 from otel_evals_collector.dialects.dialect import Dialect, Read, Row, kinds
-from otel_evals_collector.dialects.values import parsed
+from otel_evals_collector.dialects.values import name, parsed
 from otel_evals_collector.ingest.records import Span
 
 _METADATA = "langsmith.metadata."
@@ -15,8 +15,16 @@ def _adjust(span: Span, row: Row) -> None:
     for field, wrapper in (("request", "input"), ("response", "output")):
         sent = row.get(field)
         value = parsed(sent) if isinstance(sent, str) and wrapper in sent[:12] else None
-        if isinstance(value, dict) and len(value) == 1 and isinstance(value.get(wrapper), str):
+        if (
+            isinstance(value, dict)
+            and len(value) == 1
+            and isinstance(value.get(wrapper, 0), str | None)
+        ):
             row[field] = value[wrapper]
+    # A run that was sent before it ended keeps the status OK, whatever happened afterwards.
+    for event in span.events:
+        if event["name"] == "exception":
+            row["error"] = name(event["attributes"].get("exception.message")) or "error"
 
 
 def _tags(sent: object) -> object:

@@ -26,6 +26,7 @@ _CALLS = ("tool_call", "tool-call", "tool_use", "function_call")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 _CALL_IDS = ("call_id", "toolCallId", "tool_use_id", "tool_call_id", "id")
 _BODIES = ("content", "parts", "contents", "tool_calls", "function_call", "refusal")
+_REASONING = {"reasoning": "summary", "thinking": "signature", "redacted_thinking": "data"}
 _MAX_WRAPPERS = 6
 
 
@@ -152,7 +153,14 @@ def _parts(content: Any) -> tuple[list[str], list[dict[str, Any]], list[Message]
         elif kind in _TEXTS and not part.get("thought"):
             said = first(part, "text", "content", "refusal")
             texts.append(text(part if said is None and part is content else said))
-    return [said for said in texts if said], calls, results
+    return [said for said in texts if said and not _is_reasoning(said)], calls, results
+
+
+def _is_reasoning(said: str) -> bool:
+    """MLflow makes a text part of the JSON of a reasoning block."""
+    if said[0] != "{" or not isinstance(block := parsed(said), dict):
+        return False
+    return _REASONING.get(str(block.get("type"))) in block
 
 
 def _call(call: dict[str, Any]) -> dict[str, Any]:

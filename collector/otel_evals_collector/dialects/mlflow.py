@@ -14,8 +14,6 @@ def _adjust(span: Span, row: Row) -> None:
             row[field] = unquoted(row[field])
     if row.get("kind") in ("llm", "embedding") and (model := name(unquoted(get("model")))):
         row.setdefault("request_model", model)
-    if row.get("kind") == "embedding":
-        usage.fill_from_response(row, parsed(row.get("response")))
 
 
 def _value(sent: object) -> object:

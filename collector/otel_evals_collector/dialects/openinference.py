@@ -9,12 +9,15 @@ _MESSAGE = ("message", "message_content", "tool_call")
 
 
 def _mend(span: Span, row: Row) -> None:
-    """A long conversation overflows the SDK's limit of attributes. The raw values hold it all."""
+    """A long conversation overflows the SDK's limit of attributes. The raw values hold it all,
+    unless they were dropped too."""
     if not span.dropped[0] or row.get("kind", "llm") != "llm":
         return
     request, response = parsed(row.get("request")), parsed(row.get("response"))
     if isinstance(request, dict | list) and (whole := messages.in_request(request)):
         row["prompt"] = whole
+    elif "reply" not in row and "input_tokens" not in row:
+        row.setdefault("input", None)  # the last turn that is left is an old one, not the question
     if isinstance(response, dict) and messages.in_response(response):
         row.pop("reply", None)
 

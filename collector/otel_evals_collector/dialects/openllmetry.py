@@ -11,11 +11,13 @@ _REQUESTS = {"chat": "llm", "completion": "llm", "rerank": "reranker"}
 
 
 def _open_parts(_: Span, row: Row) -> None:
-    """A content that is a list of parts comes as JSON text."""
+    """A list of parts comes as JSON text, and a completion's prompt under the name `user`."""
     prompt = row.get("prompt")
     for message in prompt if isinstance(prompt, list) else ():
         if _is_parts(parts := parsed(dig(message, "content"))):
             message["content"] = parts
+        elif said := dig(message, "user"):
+            message.setdefault("content", said)
 
 
 def _is_parts(value: Any) -> bool:

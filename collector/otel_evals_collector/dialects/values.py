@@ -8,6 +8,7 @@ import orjson
 
 CUT = "[cut: nested too deeply]"
 MAX_COUNT = 2**40  # sums of any number of counts still fit 64 bits
+MAX_PARSED_VALUES = 1_000_000  # two bytes of JSON may take two hundred once parsed
 
 
 def text(value: Any) -> str | None:
@@ -44,8 +45,10 @@ def flag(value: Any) -> bool | None:
 
 
 def parsed(value: Any) -> Any:
-    """What JSON text stands for. Other text, cut-off JSON included, stays as it is."""
+    """What JSON text stands for. Other text, and JSON that is cut off or huge, stays as it is."""
     if type(value) is not str or value.lstrip(" \n")[:1] not in {"{", "[", '"'}:
+        return value
+    if len(value) > MAX_PARSED_VALUES and sum(map(value.count, ",[{")) > MAX_PARSED_VALUES:
         return value
     try:
         return orjson.loads(value)

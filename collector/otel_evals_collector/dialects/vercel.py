@@ -14,6 +14,10 @@ def _kind(operation: Any) -> str:
     return _OPERATIONS.get(str(operation).rpartition(".")[2], "task")
 
 
+def _texts(values: Any) -> Any:
+    return [unquoted(value) for value in values] if isinstance(values, list) else values
+
+
 DIALECT = Dialect(
     {
         "kind": [Read("ai.operationId", _kind)],
@@ -27,7 +31,7 @@ DIALECT = Dialect(
         ],
         "output": [Read("ai.response.text", lambda text: text or None), "ai.response.object"],
         "tool_calls": ["ai.response.toolCalls"],
-        "request": ["ai.toolCall.args", "ai.value", "ai.values"],
+        "request": ["ai.toolCall.args", Read("ai.value", unquoted), Read("ai.values", _texts)],
         "response": [Read("ai.toolCall.result", unquoted)],
         "input_tokens": ["ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens"],
         "output_tokens": ["ai.usage.outputTokens", "ai.usage.completionTokens"],

@@ -8,17 +8,21 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span
 
+from otel_evals_collector.dialects import events, genai, reading
 from otel_evals_collector.ingest.batch import Row, rows_of
 
 _COLUMNS = (
     *("trace_id", "span_id", "parent_span_id", "name", "start_time", "end_time", "error"),
-    *("attributes", "events", "resource", "otlp"),
+    *("attributes", "events", "resource", "otlp", "messages", "output", "tool_calls"),
 )
 _NUMBERS = ("kind", "flags", *(f"dropped_{of}_count" for of in ("attributes", "events", "links")))
 
 
 def spans_request(spans: pa.Table) -> ExportTraceServiceRequest:
-    """The request that rows of `spans` came in, but for masking and times cut to microseconds."""
+    """The request that rows of `spans` came in, but for masking and times cut to microseconds.
+
+    Content that came as log records is added to its span, under the GenAI conventions' names.
+    """
     request = ExportTraceServiceRequest()
     scopes: dict[tuple[str, bytes], ScopeSpans] = {}
     for row in rows_of(spans.select(_COLUMNS)):
@@ -53,13 +57,24 @@ def _fill_span(span: Span, row: Row, envelope: dict[str, Any]) -> None:
     span.status.code = envelope.get("status_code", 0) % 2**31
     if span.status.code == span.status.STATUS_CODE_ERROR:
         span.status.message = row["error"] or ""
-    fill_attributes(span.attributes, orjson.loads(row["attributes"] or "{}"))
-    for event in orjson.loads(row["events"] or "[]"):
+    attributes, told = orjson.loads(row["attributes"] or "{}"), orjson.loads(row["events"] or "[]")
+    if row["messages"] and _lacks_prompt(attributes, told):
+        reply = {"role": "assistant", "content": row["output"]}
+        reply["tool_calls"] = orjson.loads(row["tool_calls"] or "[]")
+        attributes = genai.attributes_of(orjson.loads(row["messages"]), reply) | attributes
+    fill_attributes(span.attributes, attributes)
+    for event in told:
         added = span.events.add(name=event["name"], time_unix_nano=event["time_unix_nano"])
         fill_attributes(added.attributes, event["attributes"])
     for link in envelope.get("links", ()):
         ids = {key: bytes.fromhex(link[key]) for key in ("trace_id", "span_id")}
         fill_attributes(span.links.add(**ids).attributes, link["attributes"])
+
+
+def _lacks_prompt(attributes: dict[str, Any], told: list[dict[str, Any]]) -> bool:
+    fields, _ = reading.fields_in(attributes)
+    in_events = any(event["name"] in events.NAMES for event in told)
+    return not in_events and fields.keys().isdisjoint(("prompt", "request", "input"))
 
 
 def _fill_value(slot: AnyValue, value: Any) -> None:
