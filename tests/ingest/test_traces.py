@@ -60,6 +60,22 @@ def test_two_instrumentations_that_record_one_response_side_by_side_count_once(c
     assert totals(collector, root) == (1, 100, 20)
 
 
+@pytest.mark.parametrize(
+    ("tokens_in", "later_s", "expected"),
+    [(100, 0, (1, 100, 20)), (0, 0, (1, 100, 20)), (100, 5, (2, 200, 40)), (70, 0, (2, 170, 40))],
+    ids=["the same call", "a stream without input tokens", "a later call", "a concurrent call"],
+)
+def test_a_call_that_anthropics_sdk_records_beside_another_span_counts_once(
+    collector, tokens_in, later_s, expected
+):
+    root = span()
+    theirs, native = span(usage("chat", tokens_in, 20), root), span(usage("chat", 100, 20), root)
+    native.start_time_unix_nano = theirs.start_time_unix_nano + later_s * 10**9
+    send(collector, root, theirs)
+    send(collector, native, scope="com.anthropic.sdk.python")
+    assert totals(collector, root) == expected
+
+
 def test_usage_that_only_a_wrapper_has_counts(collector):
     agent = span(usage("invoke_agent", 50, 5))
     send(collector, agent, span({"gen_ai.operation.name": "chat"}, agent))

@@ -18,7 +18,8 @@ SUMMARY = """
 WITH RECURSIVE
 tree AS MATERIALIZED (
     SELECT trace_id, span_id, parent_span_id, input_tokens, output_tokens, response_id,
-           hash(otlp) AS sender, start_time,
+           hash(otlp) AS sender, start_time, end_time,
+           contains(otlp, '"com.anthropic.sdk.') AS is_native,
            kind IN ('llm', 'embedding') AS is_declared,
            -- An observed function of any kind may be the only witness of the reply it returns.
            is_declared OR (response_id IS NOT NULL AND contains(otlp, '"otel_evals"')) AS is_call,
@@ -55,6 +56,14 @@ wrappers AS MATERIALIZED (
     SELECT trace_id, span_id FROM tree
     WHERE has_usage AND NOT is_call
         AND trace_id IN (SELECT trace_id FROM tree WHERE is_call AND has_usage)
+    UNION
+    -- Anthropic's SDK records each call itself, and not always beneath another record of it.
+    SELECT other.trace_id, other.span_id FROM tree other SEMI JOIN tree native
+        ON native.is_native AND native.trace_id = other.trace_id
+        AND native.output_tokens = other.output_tokens
+        AND other.input_tokens IN (0, native.input_tokens)
+        AND native.start_time BETWEEN other.start_time AND other.end_time
+    WHERE NOT other.is_native
 ),
 -- Two instrumentations may also record one response side by side, or a function pass it on.
 repeats AS (
