@@ -173,15 +173,30 @@ def test_a_larger_request_is_refused_for_good_and_so_is_a_bomb(collector):
         assert code == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
+def one_span(**fields):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": [fields]}]}]}
+
+
 @pytest.mark.parametrize(
     ("make", "headers", "reason"),
     [
         (lambda: field(1, field(2, b"\x12\x00" * 20_000_000)), PROTOBUF, "records"),
         (lambda: field(1, field(2, field(2, b"\x5a\x00" * 20_000_000))), PROTOBUF, "events"),
+        (lambda: field(1, field(2, field(2, b"\x4a\x00" * 2_000_000))), PROTOBUF, "A record"),
+        (lambda: field(1, field(2, field(2, b"\x5a\x00" * 999) * 2000)), PROTOBUF, "The request"),
+        (lambda: json.dumps(one_span(events=[{"name": ""}] * 200_000)), JSON, "A record"),
         (lambda: b'{"resourceSpans": [' + b"{}," * 10_000_000 + b"{}]}", JSON, "events"),
         (lambda: traces_body(*[span()] * 300, resource={"a": "b" * MIB}), PROTOBUF, "resource"),
     ],
-    ids=["empty spans", "empty events", "empty objects", "a resource on each span"],
+    ids=[
+        "empty spans",
+        "empty events",
+        "attributes of one span",
+        "events of many spans",
+        "events in JSON",
+        "empty objects",
+        "a resource on each span",
+    ],
 )
 def test_a_request_that_would_swell_in_memory_is_refused(collector, make, headers, reason):
     reply = post(collector, make(), headers=headers)

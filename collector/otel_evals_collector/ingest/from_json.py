@@ -84,7 +84,9 @@ def _not_otlp(place: str, error: Exception) -> InvalidInput:
 
 def _span(span: dict[str, Any]) -> Span:
     get = span.get
-    status = get("status") or {}
+    status, events, links = get("status") or {}, get("events") or (), get("links") or ()
+    if events or links:
+        limits.require_few_events(len(events) + len(links))
     return Span(
         _id(span, "traceId"),
         _id(span, "spanId"),
@@ -95,8 +97,8 @@ def _span(span: dict[str, Any]) -> Span:
         _unsigned(status.get("code")),
         _text(status, "message"),
         _attributes(get("attributes")),
-        [_event(event) for event in get("events") or ()],
-        [_link(link) for link in get("links") or ()],
+        [_event(event) for event in events],
+        [_link(link) for link in links],
         _unsigned(get("kind")),
         _unsigned(get("flags")),
         _text(span, "traceState"),

@@ -9,13 +9,16 @@ from typing import Any
 from otel_evals.errors import TooLarge
 
 MAX_RECORDS = 250_000
-MAX_PARTS = 3_000_000
+# Parts are keys, values and events. JSON's are all in memory at once, protobuf's record by record.
+MAX_JSON_PARTS = 3_000_000
+MAX_PROTOBUF_PARTS = 8_000_000
+MAX_RECORD_PARTS = 1_000_000
 MAX_REPEATED_MB = 256
 
 _NOT_CONTROL = bytes(range(32, 256))
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _FIXED_WIDTHS = {1: 8, 5: 4}  # by wire type
-_EVENT_PARTS = 4  # an event or a link costs about as much memory as this many values
+_EVENT_PARTS = 8  # an event or a link costs about as much memory as this many values
 _SURELY_FEW = 1_000_000
 _DEEPEST = 100  # where protobuf stops reading
 
@@ -34,16 +37,20 @@ def require_little_repeated(size: int) -> None:
         )
 
 
+def require_few_events(count: int) -> None:
+    """`count` is of one span's events and links."""
+    _require_few_parts(count * _EVENT_PARTS, MAX_RECORD_PARTS, "A record")
+
+
 def require_few_json_parts(body: bytes) -> None:
     """Objects and lists are counted, and the cheaper values among them by their commas."""
 
     def parts(text: bytes) -> int:
-        containers = text.count(b"{") + text.count(b"[")
-        return containers + (_EVENT_PARTS - 1) * text.count(b"{}") + text.count(b",") // 4
+        return text.count(b"{") + text.count(b"[") + text.count(b",") // 4
 
-    if len(body) > _SURELY_FEW and parts(body) > MAX_PARTS:
-        _require_few_parts(body.count(b'"') // 16)  # which bounds the work of the next line
-        _require_few_parts(parts(_JSON_STRING.sub(b"", body)))
+    if len(body) > _SURELY_FEW and parts(body) > MAX_JSON_PARTS:
+        _require_few_parts(body.count(b'"') // 16, MAX_JSON_PARTS)  # bounds the next line's work
+        _require_few_parts(parts(_JSON_STRING.sub(b"", body)), MAX_JSON_PARTS)
 
 
 def require_few_protobuf_parts(body: bytes, kind: Any) -> None:
@@ -53,7 +60,7 @@ def require_few_protobuf_parts(body: bytes, kind: Any) -> None:
     """
     if len(body) < 2 * _SURELY_FEW or len(body.translate(None, _NOT_CONTROL)) < _SURELY_FEW:
         return
-    at = parts = records = 0
+    at = parts = earlier_parts = records = 0
     end, children = len(body), _children(kind, {})
     outer: list[tuple[int, _Children]] = []
     try:
@@ -74,13 +81,17 @@ def require_few_protobuf_parts(body: bytes, kind: Any) -> None:
                 outer.append((end, children))
                 end, (children, name) = min(at + size, end), child
                 parts += _EVENT_PARTS if name in ("Event", "Link") else 1
-                records += name in ("Span", "LogRecord")
-            if parts > MAX_PARTS or records > MAX_RECORDS:
+                if name in ("Span", "LogRecord"):
+                    records, earlier_parts, parts = records + 1, earlier_parts + parts, 0
+                    if records > MAX_RECORDS or earlier_parts > MAX_PROTOBUF_PARTS:
+                        break
+            if parts > MAX_RECORD_PARTS:
                 break
     except IndexError:  # not protobuf from here on, as the decoder will say
         pass
     require_few_records(records)
-    _require_few_parts(parts)
+    _require_few_parts(parts, MAX_RECORD_PARTS, "A record")
+    _require_few_parts(earlier_parts + parts, MAX_PROTOBUF_PARTS)
 
 
 # By tag: a message's own children and its name, or None for any other field.
@@ -116,8 +127,6 @@ def _varint(body: bytes, at: int) -> tuple[int, int]:
     raise IndexError(at)
 
 
-def _require_few_parts(count: int) -> None:
-    if count > MAX_PARTS:
-        raise TooLarge(
-            f"The request holds over {MAX_PARTS:,} keys, values and events. Send smaller batches."
-        )
+def _require_few_parts(count: int, limit: int, holder: str = "The request") -> None:
+    if count > limit:
+        raise TooLarge(f"{holder} holds over {limit:,} keys, values and events. Send less at once.")
