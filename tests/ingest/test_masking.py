@@ -100,12 +100,27 @@ def test_a_value_is_masked_in_every_place_of_a_span_a_log_and_a_score(masking):
         ({"http.cookie": "a=b"}, {"http.cookie": "[MASKED]"}),
         ('["cut off\\n4111111111111111 and', '["cut off\\n[CREDIT_CARD] and'),
         (f'{{"to": "{EMAIL}", "to": "x"}}', '{"to": "[EMAIL]", "to": "x"}'),
+        ({"x-api-key": ["f3a9c2d47b1e8a60c5d2"]}, {"x-api-key": ["[API_KEY]"]}),
+        (["Pay 4111 11", "11 1111 ", "1111 now"], ["Pay [CREDIT_CARD]", "", " now"]),
+        ('["to ada", "@example", ".com"]', '["to [EMAIL]","",""]'),
+        (["hello", EMAIL, "a@b.cc"], ["hello", "[EMAIL]", "[EMAIL]"]),
         ('{"kept":  "as it came"}', '{"kept":  "as it came"}'),
     ],
 )
 def test_each_kind_of_rule_masks_and_json_stays_json(masking, value, masked):
     send(masking, sent := span({"value": value}))
     assert stored(masking, sent)["attributes"]["value"] == masked
+
+
+def test_a_stream_that_mlflow_records_as_events_keeps_no_piece_of_a_value(masking):
+    sent = span({"mlflow.spanOutputs": '"grace.hopper@example.com"'})
+    for n, piece in enumerate(["grace.hopper", "@example", ".com"]):
+        chunk = {"mlflow.chunk.value": json.dumps({"choices": [{"delta": {"content": piece}}]})}
+        fill_attributes(sent.events.add(name=f"mlflow.chunk.item.{n}").attributes, chunk)
+    send(masking, sent)
+    row = stored(masking, sent)
+    assert (row["output"], len(row["events"])) == ("[EMAIL]", 3)
+    assert b"grace.hopper" not in on_disk(masking)
 
 
 def test_masked_users_stay_apart_and_usage_stays_whole(masking):

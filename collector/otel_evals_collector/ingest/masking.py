@@ -4,8 +4,11 @@ import copy
 import hmac
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Sequence
 from fnmatch import translate
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +26,8 @@ MASKED = "[MASKED]"
 MAX_DEPTH = 100
 MAX_NAMED_CHARS = 4096
 MAX_SHORT_CHARS = 48
+MAX_KEPT_NAME_CHARS = 256
+MIN_FOUND_CHARS = 6  # rules of the types `pii` and `secrets` find nothing shorter
 
 _SPAN_TEXTS = (
     *("project", "name", "kind", "error", "input", "output", "messages", "tool_calls"),
@@ -31,6 +36,8 @@ _SPAN_TEXTS = (
 _SPAN_IDS = ("session_id", "user_id", "response_id")
 _SCORE_TEXTS = ("project", "name", "label", "reasoning", "error", "evaluator", "rule")
 _SCORE_JSON = ("metadata", "evaluator_options")
+# Span events that each hold a piece of a stream. The span's output has the whole of it.
+_CHUNK_EVENTS = "mlflow.chunk.item."
 # A pseudonym has no digits, so that no rule takes it for a number.
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 _PSEUDONYM = re.compile("masked-[a-p]{24}")
@@ -62,6 +69,8 @@ class Masker:
         self._secret = secret
         self._rules = [(finder, rule) for rule in rules if (finder := finder_for(rule))]
         self._patterns = [(finder, rule) for finder, rule in self._rules if rule.pattern]
+        self._custom = [(f, rule) for f, rule in self._rules if rule.pattern or rule.keywords]
+        self._kept_name = lru_cache(maxsize=8192)(self.text)  # the same in every request
         self._keys = [
             (re.compile("|".join(map(translate, rule.keys)), re.IGNORECASE), rule.replacement)
             for rule in rules
@@ -98,17 +107,19 @@ class Masker:
             return value
         if isinstance(value, str):
             return self.text(value, depth)
-        if isinstance(value, dict | list) and depth > MAX_DEPTH:
+        if isinstance(value, (dict, list)) and depth > MAX_DEPTH:
             return CUT
         if isinstance(value, dict):
             masked: dict[str, Any] = {}
             for key, item in self.without_keys(value).items():
-                name = self.text(str(key), depth)
+                key = str(key)
+                is_plain = len(key) < MAX_KEPT_NAME_CHARS and key[:1].isalpha()
+                name = self._kept_name(key) if is_plain else self.text(key, depth)
                 name = f"{name} {len(masked)}" if name in masked else name
-                masked[name] = self._field(str(key), item, depth + 1)
+                masked[name] = self._field(key, item, depth + 1)
             return masked
         if isinstance(value, list):
-            return [self.value(item, depth + 1) for item in value]
+            return self._joined([self.value(item, depth + 1) for item in value])
         if (digits := _digits(value)) and (hidden := self.text(digits)) != digits:
             return hidden
         return value
@@ -142,7 +153,7 @@ class Masker:
             if column in row:
                 row[column] = self.identity(row[column])
         if "events" in row:
-            row["events"] = [self.parts(event, "name", "attributes") for event in row["events"]]
+            row["events"] = [self._event(event) for event in row["events"]]
         if "experiment_id" in row:
             row["experiment_id"] = self._unless_generated(row["experiment_id"])
 
@@ -165,10 +176,33 @@ class Masker:
         """The library's own ids and hashes are links, which a match by chance would break."""
         return text if _GENERATED.fullmatch(text) else self.text(text)
 
+    def _event(self, event: dict[str, Any]) -> dict[str, Any]:
+        if event["name"].startswith(_CHUNK_EVENTS):
+            event = event | {"attributes": dict.fromkeys(event["attributes"], MASKED)}
+        return self.parts(event, "name", "attributes")
+
+    def _joined(self, items: list[Any]) -> list[Any]:
+        """A list of texts may be a generator's chunks, with a value split across them."""
+        if len(items) < 2 or any(type(item) is not str for item in items):
+            return items
+        starts = [0, *accumulate(map(len, items))]
+        within: dict[int, list[Match]] = {}
+        for start, end, replacement in _matches(self._rules, "".join(items)):
+            first, last = (bisect_right(starts, at) - 1 for at in (start, end - 1))
+            for at in range(first, last + 1) if first < last else ():
+                match = max(start - starts[at], 0), end - starts[at], replacement * (at == first)
+                within.setdefault(at, []).append(match)
+        return [
+            _replaced(item, within[at]) if at in within else item for at, item in enumerate(items)
+        ]
+
+    def _rules_for(self, text: str) -> list[tuple[RuleDetector, Masking]]:
+        return self._rules if len(text) >= MIN_FOUND_CHARS else self._custom
+
     def _text(self, text: str, depth: int) -> str:
         value = parsed(text)
         if value is text:
-            return _replaced(text, _matches(self._rules, text))
+            return _replaced(text, _matches(self._rules_for(text), text))
         masked = self.value(value, depth + 1)
         written, rules = dumps(masked), self._patterns  # these may reach across several values
         if masked == value:
@@ -180,14 +214,22 @@ class Masker:
     def _field(self, key: str, item: Any, depth: int) -> Any:
         """A value's name may be what gives it away, as with `password`."""
         masked = self.value(item, depth)
+        if type(masked) is list:  # as a header's values are
+            return [self._named(key, each) for each in masked]
+        return self._named(key, masked)
+
+    def _named(self, key: str, masked: Any) -> Any:
         text = masked if isinstance(masked, str) else _digits(masked)
-        if not text or len(text) > MAX_NAMED_CHARS or parsed(text) is not text:
+        if not text or len(text) > MAX_NAMED_CHARS:
+            return masked
+        is_prose = len(text) > MAX_SHORT_CHARS and " " in text
+        rules = self._patterns if is_prose else self._rules_for(text)
+        if not rules or parsed(text) is not text:
             return masked
         known = {} if self._known is None else self._known
         if (hidden := known.get((key, text))) is None:
             lead = f'"{key[-64:]}": "'
-            is_prose = len(text) > MAX_SHORT_CHARS and " " in text
-            found = _matches(self._patterns if is_prose else self._rules, f'{lead}{text}"')
+            found = _matches(rules, f'{lead}{text}"')
             within = [(max(s - len(lead), 0), e - len(lead), r) for s, e, r in found]
             hidden = _replaced(text, [m for m in within if m[1] > 0 and m[0] < len(text)])
             known[key, text] = hidden
@@ -199,7 +241,9 @@ def _digits(value: Any) -> str | None:
     return str(int(value)) if is_whole else None
 
 
-def _matches(rules: Iterable[tuple[RuleDetector, Masking]], text: str) -> list[Match]:
+def _matches(rules: Sequence[tuple[RuleDetector, Masking]], text: str) -> list[Match]:
+    if not rules:
+        return []
     # In JSON that was cut off, or a repr, the `n` of `\n` would hide where a value begins.
     unescaped = _ESCAPE.sub("  ", text) if "\\" in text else text
     try:
