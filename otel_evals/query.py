@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from otel_evals import connection
+from otel_evals.errors import InvalidInput
 
 if TYPE_CHECKING:
     import pandas
@@ -28,7 +30,7 @@ class QueryResult:
 
     @cached_property
     def rows(self) -> list[tuple[Any, ...]]:
-        return list(zip(*(column.to_pylist() for column in self._table.columns), strict=True))
+        return list(zip(*map(_values, self.columns, self._table.columns), strict=True))
 
     def dicts(self) -> list[dict[str, Any]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
@@ -62,8 +64,40 @@ def sql(query: str, params: Params | None = None, *, archive: bool = False) -> Q
     response = connection.current().request(
         "POST",
         "/api/sql",
-        json={"sql": query, "params": params, "archive": archive},
+        json={"sql": query, "arrow_params": _typed(params), "archive": archive},
         headers={"accept": ARROW_STREAM},
         timeout_s=None,  # the collector bounds a query's time
     )
     return QueryResult(pa.ipc.open_stream(response.content).read_all())
+
+
+def arrow_stream(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return sink.getvalue()
+
+
+def _values(name: str, column: pa.ChunkedArray) -> list[Any]:
+    maps = "strict" if pa.types.is_map(column.type) else None
+    try:
+        return list(column.to_pylist(maps_as_pydicts=maps))
+    except (OverflowError, ValueError, TypeError) as error:
+        raise InvalidInput(
+            f"The column {name} has a value that Python cannot hold ({error}). Cast it to VARCHAR."
+        ) from error
+
+
+def _typed(params: Params | None) -> str | None:
+    """One row of Arrow. JSON would make text of a time, and NULL of an infinity."""
+    if isinstance(params, str | bytes) or not isinstance(params, Collection | None):
+        raise InvalidInput(f"A query's parameters are a list or a dict. Try [{params!r}].")
+    row = {}
+    for name, value in (
+        params.items() if isinstance(params, Mapping) else enumerate(params or (), 1)
+    ):
+        try:
+            row[str(name)] = pa.array([value])
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            raise InvalidInput(f"The parameter ${name} has no SQL type: {error}") from error
+    return base64.b64encode(arrow_stream(pa.table(row))).decode() if row else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -41,6 +41,8 @@ def _cell(value: Any) -> Text:
         return Text("NULL", style="dim")
     if isinstance(value, datetime):
         return Text(value.isoformat(" ", "milliseconds"))
+    if isinstance(value, timedelta):
+        return Text(f"-{-value}" if value.days < 0 else str(value), justify="right")
     if isinstance(value, float):
         return Text(f"{value:.8g}" if abs(value) < 1e7 else repr(value), justify="right")
     if isinstance(value, int | Decimal) and not isinstance(value, bool):

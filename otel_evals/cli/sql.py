@@ -52,12 +52,13 @@ def sql(
 def _write(result: "QueryResult", format: Format, out: BinaryIO) -> None:
     from otel_evals import formats, terminal
 
-    if format in ("json", "jsonl", "parquet") and len(set(result.columns)) < len(result.columns):
-        raise InvalidInput(f"Two columns have one name, which {format} cannot hold. Use AS.")
     if format == "parquet":
         import pyarrow.parquet
 
-        pyarrow.parquet.write_table(result.arrow(), out, compression="zstd")
+        try:
+            pyarrow.parquet.write_table(result.arrow(), out, compression="zstd")
+        except NotImplementedError as error:
+            raise InvalidInput(f"{error}. Cast that column to VARCHAR.") from error
     elif format == "json":
         out.write(formats.to_json(result.dicts()) + b"\n")
     elif format == "jsonl":

@@ -44,6 +44,35 @@ def test_odd_values_have_a_json_form(collector):
     assert row == [None, 1.1, "YWI=", "2027-01-02T03:04:05+00:00", {"a": [1]}, None]
 
 
+def test_types_that_arrow_lacks_keep_their_meaning(collector):
+    answer = ask(
+        collector,
+        "SELECT INTERVAL 90 SECONDS AS a, MAP {'k': 1} AS a, '101'::BIT AS a_1, 7::BIGNUM AS a,"
+        " '12:00:00+02'::TIMETZ AS t, ~0::UHUGEINT AS u FROM range(2) ORDER BY range",
+    ).json()
+    assert answer["columns"] == ["a", "a_2", "a_1", "a_3", "t", "u"]
+    assert answer["rows"] == [[90, {"k": 1}, "101", "7", "12:00:00+02", str(2**128 - 1)]] * 2
+    assert "column never" in ask(collector, "SELECT 'infinity'::DATE AS never").json()["message"]
+
+
+def test_parameters_keep_their_python_types(collector):
+    collector.script(
+        """
+        from datetime import UTC, date, datetime, timedelta
+        from decimal import Decimal
+        import otel_evals as oe
+
+        now = datetime.now(UTC)
+        values = [now, date.today(), timedelta(hours=-1), b"\\0", Decimal("1.10"), float("inf")]
+        values += [None, [now], {"a": 1}, "text", 2**63 - 1]
+        assert oe.sql("SELECT " + ", ".join("?" * len(values)), values).rows == [tuple(values)]
+        ago = oe.sql("SELECT $now - $gap", {"now": now, "gap": timedelta(1)})
+        assert ago.rows == [(now - timedelta(1),)]
+        """
+    )
+    assert ask(collector, "SELECT ?", arrow_params="AAAA").status_code == 400
+
+
 @pytest.mark.parametrize(
     "sql",
     [

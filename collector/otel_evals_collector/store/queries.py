@@ -18,7 +18,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from otel_evals.errors import InvalidInput, TooLarge, Unavailable
-from otel_evals_collector.store import allocation_cap
+from otel_evals_collector.store import allocation_cap, result_types
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
@@ -82,7 +82,8 @@ class QueryRunner:
             if check(con, sql) & INFLATING_FUNCTIONS:
                 stack.enter_context(allocation_cap.applied(limits.growth_bytes))
             con.execute("BEGIN TRANSACTION READ ONLY")
-            reader = con.sql(sql, params=params).to_arrow_reader(2048)
+            query = con.sql(sql, params=params)
+            reader = result_types.convertible(query).to_arrow_reader(2048)
             batches, rows, size = [], 0, 0
             for batch in reader:
                 batches.append(batch)
@@ -93,12 +94,12 @@ class QueryRunner:
                         f"{limits.result_mb} MiB. Aggregate it, or page it with ORDER BY, LIMIT "
                         "and OFFSET."
                     )
-            return _with_plain_integers(pa.Table.from_batches(batches, reader.schema))
+            return result_types.plain(pa.Table.from_batches(batches, reader.schema), query)
 
-    def cancel_all(self) -> None:
+    def cancel_all(self, reason: str = "the collector needs its memory") -> None:
         """Stop every running query and wait a moment for its memory: ingest comes first."""
         for watch in list(self._running):
-            watch.cancel("The query was stopped because the collector needs its memory.")
+            watch.cancel(f"The query was stopped because {reason}.")
         deadline = time.monotonic() + 2
         while self._running and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -160,7 +161,8 @@ def check(con: DuckDBPyConnection, sql: str) -> set[str]:
         con.extract_statements(sql)  # raises with the place of the mistake marked
         raise InvalidInput(parsed["error_message"])
     if parsed["error"] or len(parsed["statements"]) != 1:
-        raise InvalidInput("Queries are read-only: send exactly one SELECT.")
+        hint = " A PIVOT must list its columns: ON name IN ('a', 'b')." * ("pivot" in sql.lower())
+        raise InvalidInput(f"Queries are read-only: send exactly one SELECT.{hint}")
     called = set()
     pending: list[Any] = [parsed]
     while pending:
@@ -179,12 +181,3 @@ def check(con: DuckDBPyConnection, sql: str) -> set[str]:
             else:
                 called.add(name)
     return called
-
-
-def _with_plain_integers(table: pa.Table) -> pa.Table:
-    """A sum of integers is 128 bits wide, which Arrow shows as a decimal. Narrow it if it fits."""
-    for place, field in enumerate(table.schema):
-        if pa.types.is_decimal(field.type) and field.type.scale == 0:
-            with suppress(pa.ArrowInvalid):
-                table = table.set_column(place, field.name, table[place].cast(pa.int64()))
-    return table
