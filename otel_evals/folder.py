@@ -16,6 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 DEFAULT_DATA_DIR = ".otel-evals"
 DEFAULT_CONFIG = "otel-evals.yaml"
+MASKING_KEY_HEADER = "otel-evals-masking-key"  # a backup brings the key along, in hex
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class DataFolder:
         chosen = path or os.environ.get("OTEL_EVALS_DATA_DIR") or DEFAULT_DATA_DIR
         self.path = Path(chosen).expanduser().absolute()
         self.database = self.path / "evals.duckdb"
+        self.masking_key = self.path / "masking.key"
         self.log = self.path / "collector.log"
         self.spool = self.path / "spool"
         self._owner_file = self.path / "owner.json"

@@ -7,6 +7,7 @@ import httpx
 import pytest
 from moto.server import ThreadedMotoServer
 
+from otel_evals.attributes import PROJECT
 from tests.harness import eventually
 from tests.operations.traffic import DAY_S, feedback, held, send, trace_id, traces
 
@@ -47,6 +48,28 @@ def test_the_archive_has_the_same_relations_in_files_by_day(start_collector):
     assert json.loads(printed.stdout) == [{"trace_count": 2}]
     refused = collector.http.post("/api/sql", json={"sql": f"FROM '{files}'", "archive": True})
     assert refused.status_code == 400
+
+
+def test_feedback_adds_up_in_the_archive_and_a_score_given_again_replaces(start_collector):
+    collector = start_collector(
+        config("archive")
+        + """
+rules:
+  - {name: whole, target: trace, quiet: 0s, evaluators: [{type: regex_search, pattern: h}]}
+  - {name: talks, target: session, quiet: 0s, evaluators: [{type: regex_search, pattern: h}]}
+"""
+    )
+    early, late = traces([1], session="s"), traces([1], session="s")
+    del early.resource_spans[0].scope_spans[0].spans[1:]
+    elsewhere = traces([2], session="s")
+    elsewhere.resource_spans[0].resource.attributes.add(key=PROJECT).value.string_value = "other"
+    by_response = feedback([0], about={"gen_ai.response.id": "response-1"})
+    for request in (early, feedback([1]), feedback([1]), by_response, late, elsewhere):
+        send(collector, request)
+        eventually(lambda: collector.metric("otel_evals_scoring_backlog") == 0)
+        eventually(lambda: rows(collector, "scores", True) == rows(collector, "scores", False))
+    eventually(lambda: len(rows(collector, "scores", True)) == 7)
+    eventually(lambda: rows(collector, "scores", True) == rows(collector, "scores", False))
 
 
 def test_crashes_neither_lose_nor_double_archived_rows(start_collector):

@@ -4,7 +4,9 @@ import threading
 import duckdb
 
 from tests.harness import CLI, Collector, run
-from tests.operations.traffic import feedback, held, send, traces
+from tests.operations.traffic import feedback, held, send, trace_id, traces
+
+ENDLESS = "SELECT count(*) FROM spans, range(1000000000000) WHERE hash(range, name) = 0"
 
 
 def test_a_backup_under_load_opens_in_duckdb_and_restores(start_collector, tmp_path):
@@ -41,6 +43,44 @@ def test_a_backup_under_load_opens_in_duckdb_and_restores(start_collector, tmp_p
         assert held(restored, "traces") == [*range(1, chunks + 1), 10**9]
 
 
+def test_a_backup_gets_its_turn_among_endless_queries(start_collector, tmp_path):
+    collector = start_collector("limits: {query_seconds: 1}")
+    send(collector, traces([1]))
+    done = threading.Event()
+
+    def query():
+        while not done.is_set():
+            collector.http.post("/api/sql", json={"sql": ENDLESS})
+
+    askers = [threading.Timer(delay, query) for delay in (0, 0.5)]
+    for asker in askers:
+        asker.start()
+    try:
+        send(collector, traces([2]))
+        collector.cli("erase", "--trace", trace_id(1), "--no-compact")
+        collector.cli("backup", backup := tmp_path / "copy.duckdb")
+    finally:
+        done.set()
+        for asker in askers:
+            asker.join()
+    with duckdb.connect(backup, read_only=True) as con:
+        assert con.sql("SELECT trace_id FROM traces").fetchall() == [(trace_id(2),)]
+
+
+def test_a_pseudonym_is_erased_after_a_restore_and_without_its_rule(start_collector, tmp_path):
+    collector = start_collector("masking: [{type: pattern, pattern: '\\w+@\\w+'}]")
+    send(collector, traces([1], user="ann@home"), traces([2], user="bob@home"))
+    assert collector.value("SELECT bool_and(user_id LIKE 'masked-%') FROM traces")
+    collector.cli("backup", backup := tmp_path / "copy.duckdb")
+    assert (collector.data_dir / "masking.key").read_bytes() not in backup.read_bytes()
+
+    restored = Collector(tmp_path / "restored")
+    run([CLI, "restore", backup, "--data-dir", restored.data_dir], tmp_path)
+    with restored:
+        restored.cli("erase", "--user", "ann@home", "--no-compact")
+        assert held(restored, "traces") == [2]
+
+
 def test_neither_command_overwrites_what_is_there(collector, tmp_path):
     (mine := tmp_path / "mine.duckdb").write_text("precious")
     assert "--force" in collector.cli("backup", mine, check=False).stderr
@@ -49,3 +89,5 @@ def test_neither_command_overwrites_what_is_there(collector, tmp_path):
     collector.cli("backup", mine, "--force")
     refused = run([CLI, "restore", mine, "--data-dir", collector.data_dir], tmp_path, check=False)
     assert "already holds a database" in refused.stderr
+    (tmp_path / "mine.duckdb.wal").write_text("later rows")
+    assert "mine.duckdb.wal" in run([CLI, "restore", mine], tmp_path, check=False).stderr

@@ -3,9 +3,10 @@ import json
 import threading
 
 import pyarrow.parquet
+import pytest
 
-from tests.harness import eventually
-from tests.operations.traffic import feedback, held, send, trace_id, traces
+from tests.harness import CLI, eventually, run
+from tests.operations.traffic import DAY_S, count, event, feedback, held, send, trace_id, traces
 
 RELATIONS = ("spans", "traces", "chunks", "tokens", "streams", "scores")
 
@@ -45,6 +46,46 @@ def test_erasing_removes_everything_derived_down_to_the_bytes(start_collector):
     [replay] = held(collector, "experiment_results")
     for relation, archive in itertools.product(RELATIONS, (False, True)):
         assert set(held(collector, relation, archive)) - {replay} == {4}, relation
+    assert_no_secret_is_left(collector)
+
+
+def test_erasing_reaches_logs_and_scores_of_no_trace_and_rows_that_are_only_archived(
+    start_collector,
+):
+    archive = "archive: {path: archive, every: 100ms}"
+    collector = start_collector(archive + "\nretention: {max_age: 1d, every: 100ms}")
+    send(
+        collector,
+        event("prompt", {"user.id": "SECRET-user"}),
+        event("prompt", {"enduser.id": "SECRET-user"}, 2),
+        event("prompt", {"session.id": "talk", "text": "SECRET-a"}),
+        event("prompt", {"user.id": "other"}),
+        feedback([0], "SECRET-b", {"session.id": "talk"}),
+        feedback([0], "SECRET-c", {"gen_ai.response.id": "response-1"}),
+        feedback([0], about={"session.id": "other"}),
+    )
+    eventually(lambda: count(collector, "scores", archive=True) == 3)
+    eventually(lambda: count(collector, "logs", archive=True) == 7)
+    send(
+        collector,
+        traces([1], age_s=2 * DAY_S, text="SECRET-d", user="SECRET-user", session="talk"),
+        traces([2], text="SECRET-e"),
+        traces([3]),
+    )
+    eventually(lambda: held(collector, "traces") == [2, 3])
+
+    collector.cli("erase", "--user", "SECRET-user")
+
+    assert_no_secret_is_left(collector)
+    assert held(collector, "traces") == [3]
+    for archived in (False, True):
+        assert (count(collector, "logs", archived), count(collector, "scores", archived)) == (2, 1)
+    collector.stop()
+    collector.write_config("")
+    assert "once archived" in collector.start().cli("erase", "--user", "x", "--no-compact").stderr
+
+
+def assert_no_secret_is_left(collector):
     for relation in collector.http.get("/api/schema").json():
         assert "SECRET" not in json.dumps(collector.sql(f"FROM {relation['name']}")), relation
     for file in collector.folder.rglob("*.parquet"):
@@ -86,3 +127,9 @@ def test_a_mistaken_request_erases_nothing(collector):
     assert "trace_ids" in collector.cli("erase", "--trace", "%", check=False).stderr
     nobody = collector.cli("erase", "--user", "' OR true --", "--no-compact")
     assert nobody.stdout == "Nothing matched.\n"
+
+
+@pytest.mark.parametrize("command", ["erase --user alice", "backup copy.duckdb", "compact"])
+def test_the_wrong_folder_is_not_taken_for_an_empty_database(tmp_path, command):
+    assert "no database" in run([CLI, *command.split()], tmp_path, check=False).stderr
+    assert not list(tmp_path.iterdir())

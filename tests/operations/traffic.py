@@ -7,6 +7,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_evals import attributes as names
+from otel_evals_collector.ingest.to_otlp import fill_attributes
 
 DAY_S = 86400
 PROTOBUF = {"content-type": "application/x-protobuf"}
@@ -17,10 +18,7 @@ def trace_id(number):
 
 
 def _fill(pairs, attributes):
-    for key, value in attributes.items():
-        if value is not None:
-            field = {str: "string_value", int: "int_value", float: "double_value"}[type(value)]
-            setattr(pairs.add(key=key).value, field, value)
+    fill_attributes(pairs, {key: value for key, value in attributes.items() if value is not None})
 
 
 def traces(numbers, age_s=0, text="hello", user=None, session=None, now_ns=None):
@@ -41,6 +39,7 @@ def traces(numbers, age_s=0, text="hello", user=None, session=None, now_ns=None)
                     names.OUTPUT: said,
                     names.MODEL: "gpt-4o-mini",
                     names.INPUT_TOKENS: 10,
+                    "gen_ai.response.id": f"response-{number}",
                     names.STREAM_TOKEN_COUNT: 1,
                 },
             ),
@@ -69,21 +68,24 @@ def traces(numbers, age_s=0, text="hello", user=None, session=None, now_ns=None)
     return request
 
 
-def feedback(numbers, reasoning="fine"):
+def event(name, attributes, number=0):
+    """A log record, of the trace with that number or of none."""
     request = ExportLogsServiceRequest()
     records = request.resource_logs.add().scope_logs.add().log_records
+    record = records.add(
+        event_name=name,
+        trace_id=number.to_bytes(16) if number else b"",
+        time_unix_nano=time.time_ns(),
+    )
+    fill_attributes(record.attributes, attributes)
+    return request
+
+
+def feedback(numbers, reasoning="fine", about=None):
+    request = ExportLogsServiceRequest()
+    score = {names.SCORE_NAME: "thumbs", names.SCORE_VALUE: 1.0, names.SCORE_REASONING: reasoning}
     for number in numbers:
-        record = records.add(
-            event_name=names.SCORE_EVENT,
-            trace_id=number.to_bytes(16),
-            time_unix_nano=time.time_ns(),
-        )
-        score = {
-            names.SCORE_NAME: "thumbs",
-            names.SCORE_VALUE: 1.0,
-            names.SCORE_REASONING: reasoning,
-        }
-        _fill(record.attributes, score)
+        request.MergeFrom(event(names.SCORE_EVENT, score | (about or {}), number))
     return request
 
 
@@ -106,6 +108,14 @@ def noise(size):
 def held(collector, relation, archive=False):
     """The numbers of the traces that a relation has rows of, one for each row."""
     query = f"SELECT trace_id FROM {relation} WHERE trace_id IS NOT NULL ORDER BY 1"
+    return [int(found, 16) for found in _column(collector, query, archive)]
+
+
+def count(collector, relation, archive=False):
+    return _column(collector, f"SELECT count(*) FROM {relation}", archive)[0]
+
+
+def _column(collector, query, archive):
     answer = collector.http.post("/api/sql", json={"sql": query, "archive": archive})
     assert answer.status_code == 200, answer.text
-    return [int(found, 16) for [found] in answer.json()["rows"]]
+    return [value for [value] in answer.json()["rows"]]

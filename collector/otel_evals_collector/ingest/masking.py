@@ -141,6 +141,9 @@ class Masker:
         """An id that a rule matches becomes a pseudonym, so that two users do not become one."""
         if sent is None or self.text(sent) == sent or _PSEUDONYM.fullmatch(sent):
             return sent
+        return self.pseudonym(sent)
+
+    def pseudonym(self, sent: str) -> str:
         digest = hmac.new(self._secret, sent.encode(), "sha256").hexdigest()
         return "masked-" + digest[:24].translate(_AS_LETTERS)
 

@@ -64,7 +64,7 @@ class Ingest(Part):
 
     def configure(self, config: Config) -> None:
         self.budget.limit = config.limits.request_mb << 20
-        self.masker = Masker(config.masking, self._masking_key() if config.masking else b"")
+        self.masker = Masker(config.masking, self._masking_key(config))
         self._prices = PriceList((p.model, p.provider, p.rates) for p in config.prices)
 
     def routes(self) -> list[BaseRoute]:
@@ -145,12 +145,12 @@ class Ingest(Part):
         batch.chunks = self._chunk_masker.mask(batch.chunks, masker)
         batch.scores = [masker.score(row) for row in batch.scores]
 
-    def _masking_key(self) -> bytes:
+    def _masking_key(self, config: Config) -> bytes:
         """What pseudonyms are made with. It lies outside the database, where no query reaches."""
-        path = self.collector.options.folder.path / "masking.key"
-        if not (path.exists() and path.read_bytes()):
+        path = self.collector.options.folder.masking_key
+        if config.masking and not (path.exists() and path.read_bytes()):
             path.write_text(secrets.token_hex(32))
-        return path.read_bytes()
+        return path.read_bytes() if path.exists() else b""  # erasing needs it after the rules go
 
     def _inflate(
         self, body: bytes, content_encoding: str | None, share: Share | None = None

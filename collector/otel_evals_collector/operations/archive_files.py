@@ -54,19 +54,17 @@ class ArchiveFiles:
             if path.rpartition("/")[2].startswith(f"{prefix}-"):
                 self._fs.delete_file(path)
 
-    def erase(self, traces: list[str], sessions: list[str]) -> int:
-        """Write again, without them, the files that hold these traces or these sessions' scores."""
-        trace_id, session_id = map(pyarrow.dataset.field, ("trace_id", "session_id"))
-        of_traces = trace_id.isin(pa.array(traces, pa.string()))
-        of_sessions = trace_id.is_null() & session_id.isin(pa.array(sessions, pa.string()))
+    def erase(self, con: DuckDBPyConnection, conditions: Mapping[str, str]) -> int:
+        """Write the files again, without the rows that meet their relation's condition."""
         erased = 0
-        # Spans last: it is by them that a second try would find a user's traces.
-        for relation in reversed(RELATIONS):
-            matches = of_traces | of_sessions if relation == "scores" else of_traces
+        for relation, condition in conditions.items():
             for path in self._paths(relation):
                 file = pyarrow.dataset.dataset(path, filesystem=self._fs)
-                if count := file.count_rows(filter=matches):
-                    self.put(path, file.to_table(filter=~matches))
+                con.register("file", file)
+                [(count,)] = con.sql(f"SELECT count(*) FROM file WHERE {condition}").fetchall()
+                if count:
+                    kept = con.sql(f"FROM file WHERE ({condition}) IS NOT TRUE")
+                    self.put(path, kept.to_arrow_table())
                     erased += count
         return erased
 

@@ -2,9 +2,23 @@
 
 from dataclasses import dataclass
 
+from otel_evals_collector.web.pages import review
+
 STREAM_COLUMNS = "token_count, policy, stop_reason, released_chars"
 # These are defined over the archived tables just as they are over the database's, in this order.
 DERIVED_VIEWS = ("traces", "sessions", "scores", "logs", "chunks", "tokens", "streams")
+# A score that a rule, an experiment or the review page gives again replaces the old one. Feedback
+# from outside adds up, but one that names a response is stored again once its trace is known.
+_SCORE_IDENTITY = f"""
+CASE
+    WHEN scorer IS NOT NULL OR item_id IS NOT NULL
+        OR source = 'human' AND evaluator = '{review.EVALUATOR}'
+    THEN json_array(project, trace_id, span_id, session_id, rule, name, source)
+    WHEN source <> 'stream' AND json_exists(metadata, 'response_id')
+    THEN json_array(metadata, name, value, label, reasoning, epoch_us(created_at))
+    ELSE json_array(project, trace_id, session_id, name, seq)
+END
+"""
 
 
 @dataclass(frozen=True)
@@ -34,11 +48,10 @@ RELATIONS = {
         ("trace_id", "span_id", "chunk_index"),
     ),
     "logs": Relation("SELECT * EXCLUDE (key) FROM stored.logs WHERE {range}", "time", ("digest",)),
-    # A score that is worked out again replaces the old one. Feedback from outside adds up.
     "scores": Relation(
-        "SELECT * EXCLUDE (key), CASE WHEN key IS NOT NULL THEN created_at END AS archive_identity"
+        f"SELECT * EXCLUDE (key), md5({_SCORE_IDENTITY}) AS archive_identity"
         " FROM stored.scores WHERE {range}",
         "created_at",
-        ("trace_id", "span_id", "session_id", "rule", "name", "source", "archive_identity"),
+        ("archive_identity",),
     ),
 }

@@ -98,11 +98,11 @@ class Retention(Part):
         self.collector.part(Archiver).hurry()
         if cutoff is not None and self._delete(con, f"seq <= {cutoff}", cutoff):
             return True
-        if used > room and time.monotonic() > self._last_warned + 60:
+        if (cutoff is None or used > room) and time.monotonic() > self._last_warned + 60:
             self._last_warned = time.monotonic()
             log.warning(
-                "The database is near retention.max_size_mb, and nothing more may be deleted: "
-                "the rest belongs to datasets and experiments, or is not archived yet."
+                "What datasets and experiments refer to, or the archive lacks, fills the room "
+                "under retention.max_size_mb. It is kept, and other traces go as they come."
             )
         return False
 
