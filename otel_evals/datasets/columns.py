@@ -68,7 +68,8 @@ class Layout:
 
     def row(self, cells: Sequence[Any]) -> Row:
         for place in self._unnamed:
-            if cells[place]:
+            is_row_number = place == 0 and str(cells[0]).isdecimal()  # as pandas and R write it
+            if cells[place] and not is_row_number:
                 raise InvalidInput(
                     f"Column {place + 1} has a value but no header. Give it one, or name the "
                     "columns to import."
@@ -136,10 +137,9 @@ class Layout:
 
 
 def table_rows(
-    columns: Columns, header: Sequence[str], rows: Iterable[tuple[int, Sequence[Any]]], where: str
+    layout: Layout, rows: Iterable[tuple[int, Sequence[Any]]], where: str
 ) -> Iterator[tuple[str, Row]]:
     """Each numbered row as an item, with its place: `where` and its number."""
-    layout = Layout(columns, header)
     for number, cells in rows:
         place = f"{where} {number}"
         try:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from otel_evals.datasets.columns import Columns, folded, table_rows
+from otel_evals.datasets.columns import Columns, Layout, folded, table_rows
 from otel_evals.datasets.items import Row
 from otel_evals.datasets.text_files import opened
 from otel_evals.datasets.wire import MAX_ROW_BYTES
@@ -37,13 +37,21 @@ class _Header:
         return self.fitting_rows, -self.line, len(self.cells)
 
 
+class _Ambiguous(InvalidInput):
+    lower: _Header
+
+
 def csv_rows(path: Path, columns: Columns) -> Iterator[tuple[str, Row]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     with opened(path) as file:
         sample = list(islice(file, SAMPLE_LINES))
         header = _find_header(path, sample, columns.named)
+        try:
+            layout = Layout(columns, header.cells)
+        except InvalidInput as error:
+            raise InvalidInput(f"{path}, line {header.line}: {error}") from error
         records = _records(path, chain(sample, file), header.delimiter, _is_spaced(sample, header))
-        yield from table_rows(columns, header.cells, _body(path, records, header), f"{path}, line")
+        yield from table_rows(layout, _body(path, records, header), f"{path}, line")
 
 
 def _records(
@@ -101,7 +109,12 @@ def _find_header(path: Path, sample: list[str], named: list[str]) -> _Header:
         raise InvalidInput(f"{path} is empty.")
     if "\0" in sample[0]:
         raise InvalidInput(f"{path} is not UTF-8 text. Save it again as CSV in UTF-8.")
-    return _header_naming(readings, named) or _header_by_shape(path, readings)
+    try:
+        return _header_naming(readings, named) or _header_by_shape(path, readings)
+    except _Ambiguous as doubt:
+        if named:  # either line lacks a column, which is the more useful thing to say
+            return doubt.lower
+        raise
 
 
 def _header_naming(readings: dict[str, list[Record]], named: list[str]) -> _Header | None:
@@ -131,13 +144,23 @@ def _header_by_shape(path: Path, readings: dict[str, list[Record]]) -> _Header:
         default=None,
     )
     if table and (not lone or table.line == lone.line):
-        return table
+        return _unless_a_phrase(path, readings[table.delimiter], table)
     assert lone  # a first row has one filled cell or several
     if table and table.fitting_rows > table.other_rows and all(map(_is_name, table.cells)):
         if _WORD.fullmatch(lone.cells[0]) and len(lone.cells) == 1 and table.line == lone.line + 1:
             raise _ambiguous(path, lone, table)
         return table
     return lone if _WORD.fullmatch(lone.cells[0]) else _below_title(path, readings, lone)
+
+
+def _unless_a_phrase(path: Path, records: list[Record], top: _Header) -> _Header:
+    """`Refunds, March 2026` right above `question,answer` may be the header or a title."""
+    below = [record for record in records if record[0] > top.line]
+    if len(below) > 1 and not _is_words(top.cells) and top.cells[1].startswith(" "):
+        other = _header(top.delimiter, below, 0)
+        if all(_WORD.fullmatch(cell) and cell[0] != " " for cell in other.cells):
+            raise _ambiguous(path, top, other)
+    return top
 
 
 def _below_title(path: Path, readings: dict[str, list[Record]], first: _Header) -> _Header:
@@ -167,14 +190,10 @@ def _first_wide_row(records: list[Record]) -> int | None:
 
 def _is_title(record: Record, below: Record) -> bool:
     """A phrase that holds a delimiter, above a row of single words that is wider or set apart."""
-
-    def is_words(cells: list[str]) -> bool:
-        return all(_WORD.fullmatch(cell) for cell in cells if cell.strip())
-
     (line, cells), (next_line, next_cells) = record, below
     growth = _filled_width(next_cells) - _filled_width(cells)
     is_apart = growth == 0 and next_line > line + 1 and cells[1].startswith(" ")
-    return not is_words(cells) and is_words(next_cells) and (growth > 0 or is_apart)
+    return not _is_words(cells) and _is_words(next_cells) and (growth > 0 or is_apart)
 
 
 def _header(delimiter: str, records: list[Record], place: int) -> _Header:
@@ -189,6 +208,10 @@ def _is_lone(records: list[Record]) -> bool:
     return bool(records) and _filled_width(records[0][1]) == 1
 
 
+def _is_words(cells: list[str]) -> bool:
+    return all(_WORD.fullmatch(cell) for cell in cells if cell.strip())
+
+
 def _is_name(cell: str) -> bool:
     return not cell.strip() or bool(_NAME.fullmatch(cell))
 
@@ -197,8 +220,10 @@ def _filled_width(cells: list[str]) -> int:
     return max((place for place, cell in enumerate(cells, start=1) if cell.strip()), default=0)
 
 
-def _ambiguous(path: Path, upper: _Header, lower: _Header) -> InvalidInput:
-    return InvalidInput(
+def _ambiguous(path: Path, upper: _Header, lower: _Header) -> _Ambiguous:
+    doubt = _Ambiguous(
         f"{path}: The header could be line {upper.line} ({upper.cells[0][:60]!r}) or line "
         f"{lower.line} ({lower.cells[0][:60]!r}). Name the input columns, or remove the title."
     )
+    doubt.lower = lower
+    return doubt

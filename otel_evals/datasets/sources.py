@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from otel_evals import units
-from otel_evals.datasets.columns import Columns, table_rows
+from otel_evals.datasets.columns import Columns, Layout, table_rows
 from otel_evals.datasets.export import record
 from otel_evals.datasets.items import SPAN_COLUMNS, DatasetItem, Row, item_of_span, new_item
 from otel_evals.errors import InvalidInput, NotFound
@@ -37,7 +37,8 @@ def frame_rows(frame: "pandas.DataFrame", columns: Columns) -> Iterator[tuple[st
             some = frame.iloc[start : start + _FRAME_SLICE].astype(object)
             yield from some.where(some.notna(), None).to_numpy().tolist()
 
-    return table_rows(columns, [*map(str, frame.columns)], enumerate(cells()), "DataFrame row")
+    layout = Layout(columns, [*map(str, frame.columns)])
+    return table_rows(layout, enumerate(cells()), "DataFrame row")
 
 
 def query_rows(query: str, params: "Params | None", columns: Columns) -> Iterator[tuple[str, Row]]:
@@ -46,7 +47,8 @@ def query_rows(query: str, params: "Params | None", columns: Columns) -> Iterato
     result = sql(query, params)
     links = {f"source_{name}": name for name in ("trace_id", "span_id") if name in result.columns}
     columns = replace(columns, labels=columns.labels | links)
-    return table_rows(columns, result.columns, enumerate(result.rows, start=1), "Result row")
+    layout = Layout(columns, result.columns)
+    return table_rows(layout, enumerate(result.rows, start=1), "Result row")
 
 
 def span_rows(

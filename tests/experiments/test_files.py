@@ -111,3 +111,19 @@ def test_jsonl_keeps_values_exact(load):
 def test_a_bad_jsonl_line_is_named(load, second, message):
     with pytest.raises(InvalidInput, match=message):
         load(f'{{"question": "a", "answer": 1}}\n{second}\n', "question", "answer", kind="jsonl")
+
+
+def test_the_row_numbers_that_pandas_writes_are_no_input(dataset, tmp_path):
+    (file := tmp_path / "frame.csv").write_text(",input\n0,a\n1,b\n")
+    dataset.insert_from_csv_file(file)
+    assert [item.inputs for item in dataset.get_items()] == [{"input": "a"}, {"input": "b"}]
+
+
+def test_a_title_as_wide_as_the_header_is_not_taken_for_it(dataset, tmp_path):
+    (file := tmp_path / "titled.csv").write_text("Refunds, March 2026\nquestion,answer\nWhy?,So\n")
+    with pytest.raises(InvalidInput, match=r"could be line 1 .* or line 2"):
+        dataset.insert_from_csv_file(file)
+    with pytest.raises(InvalidInput, match=r"titled\.csv, line 2: .*Did you mean 'question'"):
+        dataset.insert_from_csv_file(file, ["qestion"])
+    dataset.insert_from_csv_file(file, ["question"])
+    assert [item.inputs for item in dataset.get_items()] == [{"question": "Why?"}]
