@@ -9,6 +9,8 @@ from pydantic_core import from_json, to_json
 
 from otel_evals.errors import InvalidInput
 
+RARE_COLLECTION = 20_000  # new objects between two searches for cycles
+
 
 def encoded(value: Any) -> bytes:
     """A value with no JSON form is refused, since its repr would not replay the same."""
@@ -20,6 +22,29 @@ def encoded(value: Any) -> bytes:
 
 def decoded(text: str | bytes) -> Any:
     return from_json(text, cache_strings="keys")
+
+
+def copied(value: Any) -> Any:
+    """A copy that a change to the value's dicts, lists and models does not reach."""
+    if type(value) is dict:
+        return {key: inner if type(inner) is str else copied(inner) for key, inner in value.items()}
+    if type(value) is list:
+        return [copied(inner) for inner in value]
+    return value.model_copy(deep=True) if hasattr(value, "model_copy") else value
+
+
+@contextmanager
+def with_rare_collection() -> Iterator[None]:
+    """For keeping many values while users' code runs, whose cycles must still be freed."""
+    usual = gc.get_threshold()[0]
+    if not 0 < usual < RARE_COLLECTION:
+        yield
+        return
+    gc.set_threshold(RARE_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(usual)
 
 
 @contextmanager

@@ -16,8 +16,9 @@ from otel_evals.errors import StreamStopped
 from otel_evals.evaluators.task_result import TaskResult
 from otel_evals.experiments.results import ExperimentItem, ItemResult, ItemStatus
 from otel_evals.tasks.calling import Arguments, Callee
-from otel_evals.tasks.outputs import aoutput_of, output_of
+from otel_evals.tasks.outputs import aoutput_of, output_of, snapshot
 from otel_evals.tracing import scopes
+from otel_evals.tracing.capture import well_formed
 from otel_evals.tracing.spans import exception_event
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30.0
@@ -179,7 +180,7 @@ class _Trial:
             if output.error is not None and not self._trace.stopped:
                 raise TaskError(output.error)
             output = output.output
-        self._run.output = output
+        self._run.output = output = snapshot(output)
         if stop := self._trace.stopped:  # a stop message, or the task itself, hid the stop
             is_its_text = isinstance(output, str) and output.startswith(stop.safe_text)
             self._stopped(stop, stop.safe_text if is_its_text or output is None else output)
@@ -195,7 +196,8 @@ class _Trial:
         run = self._run
         if (error := self._error) is not None:
             run.status, run.error_reason = ItemStatus.FAILED, type(error).__name__
-            run.error_message = exception_event(error)["exception.message"][:LONGEST_ERROR] or None
+            message = exception_event(error)["exception.message"]
+            run.error_message = well_formed(message[:LONGEST_ERROR]) or None
         return ItemResult(self._job.item, run)
 
     def _stopped(self, stop: StreamStopped, output: Any) -> None:

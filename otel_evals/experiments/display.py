@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import io
 import re
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -35,7 +36,10 @@ class Displayed:
         """Print it to the terminal, or display it in a notebook."""
         from otel_evals import terminal
 
-        terminal.console().print(self)
+        if (console := terminal.console()).is_jupyter:
+            in_notebook(self)
+        else:
+            console.print(self)
 
     def markdown(self) -> str:
         """The report for a pull request or a CI summary."""
@@ -60,11 +64,20 @@ class Displayed:
     def __str__(self) -> str:
         from rich.console import Console
 
-        Console(file=(text := io.StringIO()), width=400, force_jupyter=False).print(self)
+        text = io.StringIO()
+        Console(file=text, width=400, color_system=None, force_jupyter=False).print(self)
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
     def _repr_html_(self) -> str:
         return "".join(map(_html, self.document()))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def in_notebook(shown: Any, **options: Any) -> Any:
+    """IPython's `display`. A notebook has it, and nothing else needs it."""
+    return import_module("IPython.display").display(shown, **options)
 
 
 def _markdown(block: Heading | Grid | str) -> str:

@@ -6,9 +6,10 @@ from typing import Any, TextIO
 import orjson
 
 from otel_evals import formats
-from otel_evals.datasets.values import encoded, without_collection
+from otel_evals.datasets.values import decoded, encoded, without_collection
 from otel_evals.datasets.wire import PARTS
 from otel_evals.experiments.results import ItemResult, output_json
+from otel_evals.tracing.capture import well_formed
 
 
 def record(result: ItemResult) -> dict[str, Any]:
@@ -22,11 +23,11 @@ def record(result: ItemResult) -> dict[str, Any]:
             {
                 "name": score.name,
                 "value": score.value,
-                "label": score.label,
+                "label": _text(score.label),
                 "passed": score.passed,
                 "status": score.status,
-                "reasoning": score.reasoning,
-                "error": score.error,
+                "reasoning": _text(score.reasoning),
+                "error": _text(score.error),
             }
             for score in result.scores
         ],
@@ -34,8 +35,12 @@ def record(result: ItemResult) -> dict[str, Any]:
 
 
 def flattened(result: ItemResult) -> dict[str, Any]:
-    """One flat row. A score's label, reasoning and error have a column where there is one."""
+    """One flat row, with the output as it is stored.
+
+    A score's label, reasoning and error have a column where there is one.
+    """
     row, output = _facts(result), result.experiment_item.output
+    output = well_formed(output) if type(output) is str else decoded(output_json(output))
     for part in PARTS:
         for key, value in getattr(result.dataset_item, part).items():
             row[f"{part}.{key}"] = value
@@ -47,11 +52,11 @@ def flattened(result: ItemResult) -> dict[str, Any]:
         name = f"scores.{score.name}"
         row[name] = score.value
         if score.label:
-            row[f"{name}.label"] = score.label
+            row[f"{name}.label"] = _text(score.label)
         if score.reasoning:
-            row[f"{name}.reasoning"] = score.reasoning
+            row[f"{name}.reasoning"] = _text(score.reasoning)
         if score.error_reason or score.error_message:
-            row[f"{name}.error"] = score.error
+            row[f"{name}.error"] = _text(score.error)
     return row
 
 
@@ -64,6 +69,10 @@ def write_csv(results: Iterable[ItemResult], out: TextIO) -> None:
     rows = [flattened(result) for result in results]
     names = [*dict.fromkeys(name for row in rows for name in row)]
     formats.write_csv(out, names, (map(row.get, names) for row in rows))  # type: ignore[misc]
+
+
+def _text(text: str | None) -> str | None:
+    return text and well_formed(text)
 
 
 def _facts(result: ItemResult) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Start(Message):
     """Makes `runner` the one process whose results count. A run that began before is resumed."""
 
     runner: Id
+    new: NewExperiment | None = None  # to be created, unless it has been
     task: str
     evaluators: list[EvaluatorInfo]
     repetitions: int | None = Field(None, ge=1, le=10_000)

@@ -1,5 +1,7 @@
 """The words and tables of a summary and of a comparison."""
 
+from decimal import Decimal
+
 from otel_evals.experiments.display import Document, Grid, Heading
 from otel_evals.experiments.findings import (
     Comparison,
@@ -74,6 +76,8 @@ def number(value: float | None, absent: str = "-", sign: str = "") -> str:
         return absent
     if isinstance(value, int) or 1000 <= abs(value) < 1e15:
         return f"{value:{sign},.0f}"
+    if 1e-9 <= abs(value) < 1e-4:  # a cost is not written with an exponent
+        return f"{Decimal(f'{value:.3g}'):{sign}f}"
     return f"{value:{sign}.3f}" if value == 0 or 0.01 <= abs(value) < 10 else f"{value:{sign}.3g}"
 
 

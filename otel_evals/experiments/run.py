@@ -14,6 +14,7 @@ from uuid import uuid4
 from otel_evals import connection, executors, options
 from otel_evals.datasets import wire
 from otel_evals.datasets.dataset import Dataset, items_of
+from otel_evals.datasets.values import with_rare_collection
 from otel_evals.errors import Conflict, InvalidInput, NotFound, OtelEvalsError
 from otel_evals.evaluators.binding import KwargsMapping
 from otel_evals.evaluators.runner import Runner
@@ -22,7 +23,7 @@ from otel_evals.experiments.attempts import Job
 from otel_evals.experiments.experiment import Experiment, ExperimentResult, saved_results
 from otel_evals.experiments.plan import Plan, described, listed
 from otel_evals.experiments.results import ItemResult
-from otel_evals.experiments.saving import saving
+from otel_evals.experiments.saving import PATIENCE_S, saving
 from otel_evals.experiments.workers import in_thread, run_here
 from otel_evals.suggestions import suggestion
 from otel_evals.tasks.calling import Callee
@@ -82,6 +83,7 @@ class Run:
             metadata=metadata or {},
             tags=_tags(given.get("tags")),
         )
+        self._path = f"/api/experiments/{(self._resumed or self._new).id}"
         self._items = [*items_of(dataset.id, self._new.dataset_version or 0)]
         if not self._items:
             raise InvalidInput(f"The dataset {dataset.name!r} has no items. Insert some first.")
@@ -91,22 +93,25 @@ class Run:
         self, stop: Future[None], loop: asyncio.AbstractEventLoop | None = None
     ) -> ExperimentResult:
         """Run what is missing. An exception set on `stop` interrupts that, and is raised."""
-        with self._workers() as work:
-            experiment = self._start()
-            with self._alive(experiment, stop):
-                results = saved_results(experiment.id, self._items) if self._resumed else []
-                jobs = self._missing(results, experiment.repetitions)
-                path = f"/api/experiments/{experiment.id}/results/{self._runner_id}/{{}}".format
+        run, resumed = self._resumed or self._new, self._resumed
+        repetitions = self._given.get("repetitions") or (resumed.repetitions if resumed else 1)
+        with self._workers() as work, with_rare_collection():
+            self._start()
+            with self._alive(stop):
+                results = saved_results(run.id, self._items) if resumed else []
+                jobs = self._missing(results, repetitions)
+                path = f"{self._path}/results/{self._runner_id}/{{}}".format
                 total = len(results) + len(jobs)
-                with saving(path, experiment.name, len(results), total, self._quiet) as save:
+                with saving(path, run.name, len(results), total, self._quiet) as save:
 
                     def deliver(result: ItemResult) -> None:
                         results.append(result)
                         save(result)
 
                     if jobs:
-                        work(self._plan, experiment.id, jobs, deliver, stop, loop)
-        return ExperimentResult(experiment.refresh(), results, self._items)
+                        work(self._plan, run.id, jobs, deliver, stop, loop)
+            experiment = Experiment(**self._report("completed", PATIENCE_S))
+            return ExperimentResult(experiment, results, self._items)
 
     @contextmanager
     def _workers(self) -> Iterator[Any]:
@@ -118,10 +123,11 @@ class Run:
         else:
             yield run_here
 
-    def _start(self) -> Experiment:
+    def _start(self) -> None:
         commit, dirty = self._git.result()
         start = messages.Start(
             runner=self._runner_id,
+            new=None if self._resumed else self._new,
             task=self._task_name,
             evaluators=self._evaluators,
             repetitions=self._given.get("repetitions"),
@@ -129,10 +135,11 @@ class Run:
             git_dirty=dirty,
             retry_failed=self._given.get("retry_failed", False),
         )
-        if not self._resumed:
-            wire.write("POST", "/api/experiments", self._new)
-        path = f"/api/experiments/{(self._resumed or self._new).id}/start"
-        return Experiment(**wire.write("POST", path, start))
+        wire.write("POST", f"{self._path}/start", start)
+
+    def _report(self, status: Any, patience_s: float = 0) -> Any:
+        news = messages.Progress(runner=self._runner_id, status=status)
+        return wire.write("POST", f"{self._path}/progress", news, patience_s=patience_s)
 
     def _missing(self, saved: list[ItemResult], repetitions: int) -> list[Job]:
         done = {(one.dataset_item.id, one.experiment_item.repetition) for one in saved}
@@ -144,18 +151,13 @@ class Run:
         ]
 
     @contextmanager
-    def _alive(self, experiment: Experiment, stop: Future[None]) -> Iterator[None]:
+    def _alive(self, stop: Future[None]) -> Iterator[None]:
         ended = threading.Event()
-
-        def report(status: Any, patience_s: float) -> None:
-            news = messages.Progress(runner=self._runner_id, status=status)
-            path = f"/api/experiments/{experiment.id}/progress"
-            wire.write("POST", path, news, patience_s=patience_s)
 
         def beat() -> None:
             while not ended.wait(HEARTBEAT_S):
                 try:
-                    report("running", 0)
+                    self._report("running")
                 except (Conflict, NotFound) as error:  # resumed elsewhere, or deleted
                     with suppress(InvalidStateError):
                         stop.set_exception(error)
@@ -168,16 +170,15 @@ class Run:
         except BaseException as error:
             ended.set()
             with suppress(OtelEvalsError):
-                report("interrupted", 0)
+                self._report("interrupted")
             if isinstance(error, KeyboardInterrupt) and not self._quiet:
+                name = (self._resumed or self._new).name
                 print(
-                    f"Interrupted. What finished is saved; resume {experiment.name!r} "
-                    "to run the rest.",
+                    f"Interrupted. What finished is saved; resume {name!r} to run the rest.",
                     file=sys.stderr,
                 )
             raise
         ended.set()
-        report("completed", 60)
 
 
 def _plan(callee: Callee, evaluators: Iterable[Any], dataset: Dataset, given: Options) -> Plan:

@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from otel_evals.datasets.values import decoded
+from otel_evals.datasets.values import copied, decoded
 from otel_evals.evaluators.sample import ItemSample, Sample
 from otel_evals.experiments.results import ItemResult
+from otel_evals.tasks.outputs import snapshot
 
 _TOTALS = ("cost_usd", "input_tokens", "output_tokens")
 _JSON_COLUMNS = ("messages", "tool_calls", "documents", "tags", "attributes", "events", "resource")
@@ -27,12 +28,13 @@ def samples_of(results: Sequence[ItemResult], may_read_spans: bool) -> list[Samp
     samples: list[Sample] = []
     for result in results:
         item, run = result.dataset_item, result.experiment_item
+        # Copies, since an evaluator may change what it is given, as by appending to a conversation.
         fields = {
-            "inputs": item.inputs,
-            "output": run.output,
-            "expected_outputs": item.expected_outputs,
-            "metadata": item.metadata,
-            "extras": item.extras,
+            "inputs": copied(item.inputs),
+            "output": snapshot(run.output),
+            "expected_outputs": copied(item.expected_outputs) if item.expected_outputs else {},
+            "metadata": copied(item.metadata) if item.metadata else {},
+            "extras": copied(item.extras) if item.extras else {},
             "duration_ms": run.duration_ms,
             "stop_reason": run.stop_reason,
             "trace_id": run.trace_id,

@@ -1,4 +1,4 @@
-"""Sending results to the collector as they finish, and showing how far the run is."""
+"""Sending results to the collector as they finish."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from otel_evals.datasets import wire
+from otel_evals.experiments.progress import progress
 from otel_evals.experiments.results import ItemResult, ItemStatus
 from otel_evals.experiments.stage import Stage
 from otel_evals.experiments.workers import Deliver
@@ -26,7 +27,7 @@ def saving(
     """Yields where to deliver results. `path` gives the place of each numbered request."""
     numbers = itertools.count(1)
 
-    with _progress(title, done, total, quiet) as advance:
+    with progress(title, done, total, quiet) as advance:
 
         def save(batch: list[tuple[bytes, bool]]) -> None:
             runtime.flush()  # so that a saved result has its trace
@@ -38,7 +39,7 @@ def saving(
             failed = result.experiment_item.status is ItemStatus.FAILED
             stage.put((_encoded(result.sent()), failed))
 
-        stage = Stage(save, threads=1, least=BATCH, most=BATCH)
+        stage = Stage(save, threads=1, least=BATCH, most=BATCH, gathers=True)
         try:
             yield deliver
             stage.close()
@@ -58,40 +59,3 @@ def _bodies(results: list[bytes]) -> Iterator[bytes]:
         if size >= wire.BATCH_BYTES or last == len(results):
             yield b"[%b]" % b",".join(results[first:last])
             first, size = last, 0
-
-
-@contextmanager
-def _progress(
-    title: str, done: int, total: int, quiet: bool
-) -> Iterator[Callable[[int, int], None]]:
-    if quiet:
-        yield lambda *_: None
-        return
-    from rich import progress
-
-    from otel_evals import terminal
-
-    console, failures = terminal.console(stderr=True), 0
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("{task.fields[failed]}", style="red"),
-        progress.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not (console.is_terminal or console.is_jupyter),
-    )
-    line = bar.add_task(terminal.printable(title[:40]), total=total, completed=done, failed="")
-
-    def advance(count: int, failed: int) -> None:
-        nonlocal failures
-        failures += failed
-        bar.update(line, advance=count, failed=f"{failures} failed" if failures else "")
-
-    if bar.disable:
-        yield advance
-    else:
-        with bar:
-            yield advance

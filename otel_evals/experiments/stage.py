@@ -10,19 +10,26 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 BATCH_S = 0.05
+LULL_S = 0.002
 
 
 class Stage(Generic[T]):
     """Threads that call `work` on batches of `least` to `most` items, or fewer if no more wait.
 
     Batches grow while the work is quick. Little waits beside slow work, so little can be lost.
+    One that `gathers` lets a burst of items go on for up to `BATCH_S` before it takes them.
     """
 
     def __init__(
-        self, work: Callable[[list[T]], None], threads: int, least: int, most: int
+        self,
+        work: Callable[[list[T]], None],
+        threads: int,
+        least: int,
+        most: int,
+        gathers: bool = False,
     ) -> None:
         self._work, self._threads, self._least, self._most = work, threads, least, most
-        self._size = least
+        self._size, self._gathers = least, gathers
         self._lock = threading.Lock()  # guards everything below
         self._filled = threading.Condition(self._lock)
         self._drained = threading.Condition(self._lock)
@@ -52,6 +59,8 @@ class Stage(Generic[T]):
     def close(self, timeout_s: float | None = None) -> None:
         """Wait until the work is done, or the time is up; what is left then is dropped."""
         with self._lock:
+            self._gathers = False
+            self._filled.notify_all()
             self._drained.wait_for(
                 lambda: self._closed or not (self._waiting or self._busy), timeout_s
             )
@@ -82,6 +91,10 @@ class Stage(Generic[T]):
     def _take(self) -> list[T]:
         with self._lock:
             self._filled.wait_for(lambda: self._waiting or self._closed)
+            seen, until = 0, time.monotonic() + BATCH_S
+            while self._gathers and seen < len(self._waiting) and time.monotonic() < until:
+                seen = len(self._waiting)
+                self._filled.wait(LULL_S)
             if self._closed:
                 return []
             self._busy += 1

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any
@@ -73,7 +73,7 @@ def run_here(
     scorer = Scorer(runner, deliver, loop)
     attempts = Attempts(
         *(callee, experiment_id, plan.project, plan.timeout_s, plan.retries),
-        *(Pace(plan.rate_limit), loop or LOOP.run(_running_loop()), stopping),
+        *(Pace(plan.rate_limit), loop or LOOP.run(_own_loop()), stopping),
     )
     waiting = iter(jobs)  # a list's iterator gives each job to one thread only
     with scorer.stage(count) as stage:
@@ -146,8 +146,17 @@ async def _gathered(work: Iterable[Any]) -> None:
             task.cancel()
 
 
-async def _running_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.get_running_loop()
+class _Threads(ThreadPoolExecutor):
+    """For `to_thread`. The usual pool would cap `max_workers`, and wait at exit for a late call."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return in_thread(lambda: fn(*args, **kwargs))
+
+
+async def _own_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(_Threads())
+    return loop
 
 
 def _in_event_loop() -> bool:

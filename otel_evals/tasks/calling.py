@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from otel_evals.datasets.items import DatasetItem
+from otel_evals.datasets.values import copied
 from otel_evals.errors import InvalidInput
 from otel_evals.suggestions import suggestion
 from otel_evals.tasks.base import Task
@@ -56,7 +57,7 @@ class Callee:
 
     def __call__(self, arguments: Arguments) -> Any:
         # A task may change what it is given, as by appending to a conversation.
-        given = _copied(arguments)
+        given = copied(arguments)
         if isinstance(self._binder, _Row):
             return self._function(given)
         if leading := self._binder.leading:
@@ -163,16 +164,6 @@ def _reader(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Callable
         return None
     column = ColumnSchema(parameter.name, [*filter(None, kinds)])
     return lambda value: column.read(value, parameter.name) if type(value) is str else value
-
-
-def _copied(value: Any) -> Any:
-    if type(value) is dict:
-        return {
-            key: inner if type(inner) is str else _copied(inner) for key, inner in value.items()
-        }
-    if type(value) is list:
-        return [_copied(inner) for inner in value]
-    return value.model_copy(deep=True) if hasattr(value, "model_copy") else value
 
 
 def _code_of(function: Any) -> Any:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
+from otel_evals.datasets.values import copied
 from otel_evals.tracing.shapes import Reader
 
 _FINISHED = (str, dict, list, int, float, bool, type(None))
@@ -22,6 +23,16 @@ def output_of(returned: Any, wait: Wait, given_up: threading.Event | None = None
     if isinstance(returned, AsyncIterator) or inspect.isawaitable(returned):
         return wait(aoutput_of(returned))
     return returned
+
+
+def snapshot(output: Any) -> Any:
+    """The output as it is now, where it is a dict or a list that someone may go on changing."""
+    if type(output) not in (dict, list):
+        return output
+    try:
+        return copied(output)
+    except Exception:  # it holds itself, or a model that cannot be copied
+        return output
 
 
 async def aoutput_of(returned: Any) -> Any:

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -390,3 +391,73 @@ def test_a_mistake_is_refused_before_anything_is_stored(numbers, options, error,
     with pytest.raises(error, match=message):
         evaluate(dataset, lambda n: n, **options)
     assert not [*oe.Experiment.list(dataset_id=dataset.id)]
+
+
+def test_an_output_is_scored_as_it_was_when_the_task_returned(numbers):
+    state = {}
+
+    async def reusing(n):
+        state["expected"] = n
+        return state
+
+    result = evaluate(numbers(20), reusing, [lambda outputs, n: outputs["expected"] == n])
+    assert result.summary["lambda"].mean == 1
+    assert [r.experiment_item.output["expected"] for r in result.results] == [*range(20)]
+
+
+def test_what_an_evaluator_changes_reaches_no_repetition_and_no_stored_output(dataset):
+    def meddling(inputs, outputs):
+        inputs["turns"].append(outputs.pop("length"))
+        return len(inputs["turns"])
+
+    dataset.insert([{"inputs": {"turns": ["hi"]}}])
+    result = evaluate(dataset, lambda turns: {"length": len(turns)}, [meddling], repetitions=3)
+    stored = result.experiment.get_results()
+    assert [(r.experiment_item.output, r.scores[0].value) for r in stored] == [
+        ({"length": 1}, 2)
+    ] * 3
+
+
+def test_any_result_can_be_exported(numbers, tmp_path):
+    def task(n):
+        if n == 2:
+            raise ValueError("\ud83d")
+        looped = []
+        looped.append(looped)
+        return ["\ud83d", looped][n]
+
+    result = evaluate(numbers(3), task, [lambda: Score("s", value=1, reasoning="\ud83d")])
+    assert result.df()["output"][0] == "\ufffd"
+    for name in ("out.csv", "out.jsonl"):
+        result.export(tmp_path / name)
+        assert (tmp_path / name).read_text().count("\ufffd") == 4
+
+
+def test_an_async_task_gets_a_thread_for_each_of_its_workers(numbers):
+    together = threading.Barrier(40, timeout=60)
+
+    async def task(n):
+        await asyncio.to_thread(together.wait)
+        return n
+
+    assert evaluate(numbers(40), task, max_workers=40).summary["right"].count == 40
+
+
+def test_a_report_as_text_is_plain_even_where_colour_is_forced(numbers, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert "\x1b" not in str(evaluate(numbers(2), lambda n: n))
+
+
+def test_a_notebook_gets_a_bar_and_a_table_with_no_widgets(numbers, monkeypatch):
+    shown = []
+
+    def display(what, **_):
+        shown.append(what)
+        return SimpleNamespace(update=display)
+
+    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+    monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=display))
+    oe.evaluate(numbers(3), lambda n: n, [right], name="<b>")
+    *_, bar, _, summary = shown
+    assert bar["text/html"].startswith('&lt;b&gt; <progress value="3" max="3">')
+    assert "<td>3 of 3</td>" in summary._repr_html_()

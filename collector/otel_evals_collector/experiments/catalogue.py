@@ -57,9 +57,12 @@ def dataset(con: DuckDBPyConnection, dataset_id: str) -> Record:
     return found[0]
 
 
-def require_dataset(con: DuckDBPyConnection, dataset_id: str) -> None:
-    if not value(con, f"SELECT 1 FROM {_LIVE} AND dataset_id = ?", dataset_id):
+def require_dataset(con: DuckDBPyConnection, dataset_id: str) -> str:
+    """Returns its project."""
+    project: str | None = value(con, f"SELECT project FROM {_LIVE} AND dataset_id = ?", dataset_id)
+    if project is None:
         raise _missing(dataset_id)
+    return project
 
 
 def find_dataset(

@@ -1,11 +1,12 @@
 """An experiment's record, from its creation to its end."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
 from otel_evals.datasets.wire import Edit
-from otel_evals.errors import Conflict, NotFound
+from otel_evals.errors import Conflict, InvalidInput, NotFound
 from otel_evals.experiments.messages import NewExperiment, Progress, Rescoring, Start
 from otel_evals.suggestions import suggestion
 from otel_evals_collector.experiments import catalogue, items
@@ -68,22 +69,7 @@ def create(con: DuckDBPyConnection, new: NewExperiment) -> Record:
         *(new.id, new.exist_ok, new.name, new.dataset_id),
     )
     if holder is None:
-        project = catalogue.dataset(con, new.dataset_id)["project"]
-        version = items.checked_version(con, new.dataset_id, new.dataset_version)
-        add(
-            con,
-            "experiments",
-            **new.model_dump(include={"name", "description", "dataset_id", "metadata", "tags"}),
-            experiment_id=new.id,
-            project=project,
-            dataset_version=version,
-            item_count=value(
-                con, f"SELECT count(*) FROM {items.IN_VERSION}", new.dataset_id, version
-            ),
-            repetitions=1,
-            evaluators=[],
-            status="pending",
-        )
+        _add(con, new)
     return info(con, holder or new.id)
 
 
@@ -103,12 +89,23 @@ def delete(con: DuckDBPyConnection, experiment_id: str) -> None:
     catalogue.drop_unused(con)
 
 
-def start(con: DuckDBPyConnection, run: Start, experiment_id: str) -> Record:
-    before = info(con, experiment_id)
-    if before["status"] == "pending":
-        fields = run.model_dump(exclude={"retry_failed"})
-    else:
-        _require_same_work(before, run)
+def start(con: DuckDBPyConnection, run: Start, experiment_id: str) -> None:
+    if run.new and run.new.id != experiment_id:
+        raise InvalidInput("The new experiment must have the id that is in the path.")
+    fields = run.model_dump(exclude={"new", "retry_failed"}, exclude_none=True)
+    known = records(
+        con,
+        "SELECT name, status, task, repetitions, evaluators FROM stored.experiments"
+        " WHERE experiment_id = ?",
+        experiment_id,
+    )
+    if not known:
+        if not run.new:
+            raise missing(experiment_id)
+        _add(con, run.new, **fields, status="running", batch=0, heartbeat_at=datetime.now(UTC))
+        return
+    if known[0]["status"] != "pending":
+        _require_same_work(known[0], run)
         fields = {"runner": run.runner}
     update(con, "experiment", experiment_id, **fields, batch=0)
     if run.retry_failed:
@@ -124,10 +121,10 @@ def start(con: DuckDBPyConnection, run: Start, experiment_id: str) -> Record:
         " WHERE experiment_id = ?",
         [experiment_id],
     )
-    return before | {"status": "running", "repetitions": run.repetitions or before["repetitions"]}
 
 
-def progress(con: DuckDBPyConnection, news: Progress, experiment_id: str) -> None:
+def progress(con: DuckDBPyConnection, news: Progress, experiment_id: str) -> Record | None:
+    """A run that has completed is told its record."""
     if not value(
         con,
         "UPDATE stored.experiments SET status = $3, heartbeat_at = now(),"
@@ -136,6 +133,7 @@ def progress(con: DuckDBPyConnection, news: Progress, experiment_id: str) -> Non
         *(experiment_id, news.runner, news.status),
     ):
         raise taken_over(con, experiment_id)
+    return info(con, experiment_id) if news.status == "completed" else None
 
 
 def add_evaluators(con: DuckDBPyConnection, added: Rescoring, experiment_id: str) -> None:
@@ -161,6 +159,21 @@ def taken_over(con: DuckDBPyConnection, experiment_id: str) -> Conflict:
 
 def missing(experiment_id: str) -> NotFound:
     return NotFound(f"No experiment has the id {experiment_id!r}. It may have been deleted.")
+
+
+def _add(con: DuckDBPyConnection, new: NewExperiment, **begun: Any) -> None:
+    project = catalogue.require_dataset(con, new.dataset_id)
+    version = items.checked_version(con, new.dataset_id, new.dataset_version)
+    add(
+        con,
+        "experiments",
+        **new.model_dump(include={"name", "description", "dataset_id", "metadata", "tags"}),
+        **({"repetitions": 1, "evaluators": [], "status": "pending"} | begun),
+        experiment_id=new.id,
+        project=project,
+        dataset_version=version,
+        item_count=value(con, f"SELECT count(*) FROM {items.IN_VERSION}", new.dataset_id, version),
+    )
 
 
 def _require_same_work(before: Record, run: Start) -> None:
