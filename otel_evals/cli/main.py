@@ -1,5 +1,6 @@
 """The entry point. Command modules import what they need only when run, to keep `--help` quick."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -73,6 +74,8 @@ def _common(
 
 def main() -> None:
     """Exit 0 on success, 1 on a failed run or gate, and 2 on a mistake or a fault."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a character
     try:
         app(prog_name="otel-evals")
     except (OtelEvalsError, OSError) as error:

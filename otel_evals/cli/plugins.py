@@ -44,6 +44,7 @@ def tasks(imports: Imports = None, as_json: AsJson = False) -> None:
     from otel_evals.tasks import TaskRegistry
 
     load(imports)
+    _load_folder("tasks")
     _list(TaskRegistry, as_json)
 
 
@@ -53,6 +54,7 @@ def evaluators(imports: Imports = None, as_json: AsJson = False) -> None:
     from otel_evals.evaluators import EvaluatorRegistry
 
     load(imports)
+    _load_folder("evaluators")
     _list(EvaluatorRegistry, as_json)
 
 
@@ -104,12 +106,17 @@ def _spec(text: str) -> dict[str, Any]:
 
 
 def _find(name: str, registry: "Registry", folder: str) -> None:
-    """Import the file in ./tasks or ./evaluators that registers a name which is not yet known."""
-    if ":" not in name and name not in registry.names():
-        for file in sorted(Path(folder).glob("*.py")):
-            source = file.read_bytes()
-            if b"Registry.register" in source and name.encode() in source:
-                load([str(file)])
+    """Import the folder's file that registers an unknown name, or else all that register any."""
+    for mention in (name, ""):
+        if ":" not in name and name not in registry.names():
+            _load_folder(folder, mention)
+
+
+def _load_folder(folder: str, mention: str = "") -> None:
+    for file in sorted(Path(folder).glob("*.py")):
+        source = file.read_bytes()
+        if b"Registry.register" in source and mention.encode() in source:
+            load([str(file)])
 
 
 def _list(registry: "Registry", as_json: bool) -> None:

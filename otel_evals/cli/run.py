@@ -1,7 +1,9 @@
 """`otel-evals run`."""
 
+import os
 import signal
 import sys
+import threading
 from contextlib import redirect_stdout
 from typing import Annotated
 
@@ -12,6 +14,8 @@ from otel_evals.cli.arguments import AsJson, repeatable
 from otel_evals.cli.plugins import Texts
 
 app = typer.Typer()
+
+LATE_THREADS_S = 2.0
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -80,4 +84,24 @@ def run(
         limits = gates.Limits(fail_under, fail_over, baseline, max_failures)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # CI cancels a job with it
         result = Run(dataset, built, evaluators, None, *details, options).finish(Future())
-    reports.conclude(limits.judge(result.experiment))
+    verdict = limits.judge(result.experiment)
+    try:
+        reports.conclude(verdict)
+    except typer.Exit as end:
+        if timeout and verdict.summary.incomplete:
+            _leave_late_threads(end.exit_code)
+        raise
+
+
+def _leave_late_threads(status: int) -> None:
+    """Python waits at exit for a thread pool, also for one that a timed-out call is stuck in."""
+    from otel_evals.tracing import runtime
+
+    def leave() -> None:
+        runtime.shutdown()
+        os._exit(status)
+
+    sys.stdout.flush()
+    timer = threading.Timer(LATE_THREADS_S, leave)
+    timer.daemon = True
+    timer.start()

@@ -200,3 +200,24 @@ def test_help_loads_no_heavy_library(tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "--fail-under" in done.stdout
     assert not loaded & {"pyarrow", "httpx", "duckdb", "numpy"}
+
+
+def test_the_names_in_the_tasks_folder_are_listed_and_suggested(cli, tmp_path):
+    (tmp_path / "tasks").mkdir()
+    (tmp_path / "tasks" / "mine.py").write_text(REGISTERED)
+    assert "my_task" in cli("tasks")
+    assert "Did you mean 'my_task'?" in cli("run -d d -t my_tsk", status=2)
+
+
+def test_a_call_that_is_stuck_in_a_thread_pool_does_not_hold_the_command(cli, numbers, tmp_path):
+    (tmp_path / "stuck.py").write_text(
+        "import time\nfrom concurrent.futures import ThreadPoolExecutor\n"
+        "def task(): return ThreadPoolExecutor().submit(time.sleep, 1000).result()\n"
+    )
+    assert "timed out" in cli(f"run -d {numbers(1).id} -t stuck:task --timeout 0.2", status=1)
+
+
+def test_output_that_cannot_hold_a_character_gets_its_escape(cli, dataset, tmp_path):
+    dataset.insert([{"inputs": {"input": "\N{SNOWMAN}"}}])
+    done = run([CLI, "datasets", "show", dataset.id], tmp_path, PYTHONIOENCODING="ascii")
+    assert "\\u2603" in done.stdout
