@@ -1,6 +1,7 @@
 """Owning the data folder: taking it, and for a local collector, knowing when to leave it."""
 
 import asyncio
+import logging
 import os
 import signal
 import time
@@ -10,9 +11,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from filelock import Timeout
 
 from otel_evals.errors import ConfigError
-from otel_evals.folder import DataFolder
+from otel_evals.folder import DataFolder, Owner
 from otel_evals_collector.collector import Part
 from otel_evals_collector.server.options import Options
+
+log = logging.getLogger(__name__)
 
 HANDOVER_S = 30
 # Long enough for one command of a shell script to find the collector that the last one started.
@@ -56,12 +59,30 @@ def _take_over(folder: DataFolder) -> None:
 
 
 class Tenancy(Part):
-    """Ends a local collector once its last client has gone."""
+    """Tells the folder's clients where the collector is, and ends a local one after the last."""
 
     async def start(self) -> None:
         self._last_used = time.monotonic()
         if self.collector.options.local:
             self.repeat(self._leave_if_unused, every_s=0.2)
+
+    def announce(self, owner: Owner) -> None:
+        """On a full disk a server still starts, for those who know its URL."""
+        folder = self.collector.options.folder
+
+        async def try_again() -> None:
+            if not (folder.is_announced() or self.collector.stopping.is_set()):
+                with suppress(OSError):
+                    folder.announce(owner)
+
+        try:
+            folder.announce(owner)
+        except OSError as error:
+            fault = f"Cannot write in the data folder {folder.path}: {error.strerror}."
+            if owner.local:
+                raise ConfigError(fault) from error
+            log.error("%s Until that is mended, clients need OTEL_EVALS_URL.", fault)
+            self.repeat(try_again, every_s=1)
 
     async def _leave_if_unused(self) -> None:
         if await asyncio.to_thread(self._withdraw_if_unused):

@@ -71,7 +71,7 @@ async def serve(options: Options) -> None:
                 await part.start()
             await doors.open()
             running.push_async_callback(doors.drain)
-            options.folder.announce(
+            collector.part(ownership.Tenancy).announce(
                 Owner(os.getpid(), doors.url, doors.grpc, access.owner_token, options.local)
             )
         gc.freeze()
