@@ -10,6 +10,9 @@ from otel_evals.evaluators import PII, Jailbreak, Toxicity, models, registry
 from otel_evals.evaluators.models.hub import load
 from otel_evals.streaming import StreamingEvaluator
 from tests.detectors.streams import readings, shown
+from tests.ingest.otlp import send
+from tests.scoring.traffic import retrieval, root
+from tests.scoring.traffic import scores as scores_of
 
 pytestmark = pytest.mark.full
 
@@ -134,6 +137,26 @@ def test_faithfulness_fails_on_one_unsupported_sentence():
 def test_faithfulness_finds_support_at_the_end_of_a_long_context():
     context = FILLER + "The bridge opened in 1932."
     assert models.NLIFaithfulness().score("The bridge opened in 1932.", context).passed
+
+
+def test_faithfulness_joins_facts_that_lie_far_apart():
+    context = f"The Tyne bridge opened in 1932. {FILLER}The Tyne bridge is made of steel. {FILLER}"
+    claim = "The Tyne bridge, which is made of steel, opened in %d."
+    scores = models.NLIFaithfulness().score_batch([claim % 1932, claim % 1975], [context] * 2)
+    assert [score.passed for score in scores] == [True, False]
+
+
+def test_faithfulness_finds_support_in_other_words():
+    context = FILLER[:500] + " Every order can be refunded."
+    assert models.NLIFaithfulness().score("You may get your money back.", context).passed
+
+
+def test_a_rule_runs_a_model_in_its_worker(start_collector):
+    rule = "rules: [{name: r, target: trace, evaluators: [{type: nli_faithfulness}]}]"
+    collector = start_collector(rule, OMP_NUM_THREADS=1)
+    tops = [root(answer=f"Shipping takes {days} days.") for days in ("three", "ten")]
+    send(collector, *tops, *(retrieval(top, "Shipping takes three days.") for top in tops))
+    assert [scores_of(collector, top, "passed") for top in tops] == [[[True]], [[False]]]
 
 
 def test_similarity_follows_meaning():

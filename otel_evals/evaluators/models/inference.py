@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from otel_evals.detectors.sentences import split_sentences
 from otel_evals.errors import InvalidInput
 from otel_evals.evaluators.base import CommonOptions, Evaluator, joinable
+from otel_evals.evaluators.models.evidence import evidence_for
 from otel_evals.evaluators.models.hub import ModelName, load, regroup
 from otel_evals.evaluators.score import Score
 from otel_evals.evaluators.text import document_texts
@@ -50,7 +51,8 @@ class _Inference:
 class NLIFaithfulness(Evaluator):
     """The probability that the context supports the response's least supported sentence.
 
-    Each sentence is set against every window of the context, and the best one counts.
+    Each sentence is set against those of the context that hold its words, wherever they stand.
+    Failing that, it is set against every window of the context, and the best one counts.
     """
 
     def __init__(
@@ -72,12 +74,15 @@ class NLIFaithfulness(Evaluator):
             [piece for claim in _claims(text) for piece in self._inference.fitting(claim)]
             for text in response
         ]
-        cases = [(p, c if p.strip() else []) for p, c in zip(premises, claims, strict=True)]
-        supports = self._inference.entailment(cases)
-        return [self._result(*case) for case in zip(claims, supports, strict=True)]
+        groups = [
+            [(evidence, [claim]) for claim, evidence in evidence_for(its, premise)]
+            for premise, its in zip(premises, claims, strict=True)
+        ]
+        supports = self._inference.entailment([case for group in groups for case in group])
+        best = regroup([max(windows) for [windows] in supports], groups)
+        return [self._result(*case) for case in zip(claims, best, strict=True)]
 
-    def _result(self, claims: list[str], supports: list[list[float]]) -> Score:
-        best = [max(windows) for windows in supports]
+    def _result(self, claims: list[str], best: list[float]) -> Score:
         if not claims:
             value, reasoning = 1.0, "The response is empty, so it claims nothing."
         elif not best:
