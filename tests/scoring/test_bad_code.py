@@ -1,5 +1,7 @@
 """Evaluators that hang, leak, crash or return nonsense."""
 
+import json
+
 import psutil
 import pytest
 
@@ -139,6 +141,7 @@ def test_a_slow_evaluator_holds_up_no_other(collector):
 def test_a_trace_too_large_to_read_fails_alone(start_collector):
     config = """
     limits: {database_memory_mb: 256, query_seconds: 2}
+    scoring: {retry_pause: 50ms}
     rules: [{name: r, target: trace, quiet: 1h, evaluators: [{type: "whole:size"}]}]
     """
     collector = start_collector(config, files={"whole.py": "def size(spans): return len(spans)"})
@@ -154,18 +157,21 @@ def test_a_trace_too_large_to_read_fails_alone(start_collector):
     assert scores(collector, before) == scores(collector, after) == [["size", 1]]
 
 
-@pytest.mark.parametrize("ending", ["stop", "kill"])
-def test_no_worker_outlives_the_collector_and_its_work_is_resumed(start_collector, ending):
+def test_no_worker_outlives_the_collector_and_its_work_is_resumed(start_collector):
     rule = "rules: [{name: slow, timeout: 5m, evaluators: [{type: 'gate:held'}]}]"
     collector = start_collector(rule, files=FILES)
     send(collector, sent := call("a"))
-    eventually((collector.folder / "entered").exists)
-    workers = psutil.Process(collector.process.pid).children(recursive=True)
-    assert workers
-    getattr(collector, ending)()
-    eventually(lambda: not any(map(is_running, workers)))
+    entered = collector.folder / "entered"
+    for end in (collector.stop, collector.kill):
+        eventually(entered.exists)
+        workers = psutil.Process(collector.process.pid).children(recursive=True)
+        assert workers
+        end()
+        eventually(lambda left=workers: not any(map(is_running, left)))
+        entered.unlink()
+        collector.start()
     (collector.folder / "open").touch()
-    assert scores(collector.start(), sent, "status") == [["success"]]
+    assert scores(collector, sent, "status") == [["success"]]
 
 
 def is_running(process):
@@ -175,18 +181,21 @@ def is_running(process):
         return False
 
 
-@pytest.mark.parametrize("target", ["span", "trace", "session"])
-def test_what_is_erased_while_it_is_being_scored_leaves_no_score(start_collector, target):
-    rule = f"rules: [{{name: r, target: {target}, quiet: 0s, evaluators: [{{type: 'gate:held'}}]}}]"
-    collector = start_collector(rule, files=FILES)
+def test_what_is_erased_while_it_is_being_scored_leaves_no_score(start_collector):
+    rules = [
+        {"name": target, "target": target, "quiet": "0s", "timeout": "5m", "concurrency": 1}
+        | {"evaluators": [{"type": "gate:held", "sign": target}]}
+        for target in ("span", "trace", "session")
+    ]
+    collector = start_collector(json.dumps({"rules": rules}), files=FILES)
     send(collector, gone := root(session="a"), root(session="a"), root(session="b"))
-    eventually((collector.folder / "entered").exists)
+    eventually(lambda: all((collector.folder / rule["name"]).exists() for rule in rules))
     erased = collector.http.post("/api/erase", json={"trace_ids": [gone.trace_id.hex()]})
     assert erased.status_code == 200
     (collector.folder / "open").touch()
     scored(collector)
-    left = collector.sql("SELECT session_id FROM scores ORDER BY ALL")
-    assert left == ([["b"]] if target == "session" else [["a"], ["b"]])
+    left = collector.sql("SELECT rule, list(session_id ORDER BY session_id) FROM scores GROUP BY 1")
+    assert dict(left) == {"span": ["a", "b"], "trace": ["a", "b"], "session": ["b"]}
 
 
 def test_scoring_waits_out_a_full_disk_and_a_compaction_and_says_why(start_collector):

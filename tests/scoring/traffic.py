@@ -10,8 +10,8 @@ GATE = """
 import time
 from pathlib import Path
 
-def held(output):
-    Path("entered").touch()
+def held(output, sign="entered"):
+    Path(sign).touch()
     while not Path("open").exists():
         time.sleep(0.01)
     return 1
