@@ -17,6 +17,8 @@ from otel_evals.evaluators.waiting import each_within
 
 Scores = list[Score]
 _PLAIN = frozenset({bool, float, int, str, list, dict, Score})
+# What Python says to code that is given the answer, and takes it for the dict around it.
+_NO_DICT = ("string indices must be integers", "'str' object has no attribute 'get'")
 
 
 class Bound:
@@ -172,6 +174,8 @@ class Bound:
         names = [score.name for score in self._last] or self.evaluator.score_names()
         if isinstance(error, SkipEval):
             return [self.evaluator.skipped(str(error) or None, name) for name in names]
+        if isinstance(error, TypeError | AttributeError) and str(error).startswith(_NO_DICT):
+            error = type(error)(f"{error}. For a whole dict, annotate the parameter `dict`.")
         return [self.evaluator.failed(error, name) for name in names]
 
     def _late(self) -> Scores:

@@ -153,3 +153,13 @@ def test_spans_are_collected_only_for_evaluators_that_ask():
 def test_a_bad_mapping_is_refused_at_once(mapping):
     with pytest.raises(InvalidInput, match="score_fn_kwargs_mapping"):
         EvalFn(len, score_fn_kwargs_mapping=mapping)
+
+
+def test_code_that_takes_the_answer_for_its_dict_is_told_how_to_get_that():
+    def whole(output: dict):
+        return output["answer"] == "Yes."
+
+    sample = item({"answer": "Yes."})
+    for mistaken in (lambda output: output["answer"], lambda output: output.get("answer")):
+        assert has_failed(score(mistaken, sample), "annotate the parameter `dict`")
+    assert score(whole, sample).passed
