@@ -1,3 +1,7 @@
+import threading
+
+import pytest
+
 from tests.harness import eventually
 from tests.operations.traffic import DAY_S, feedback, held, noise, send, trace_id, traces
 
@@ -29,8 +33,14 @@ def test_old_traces_go_whole_but_for_those_that_datasets_and_experiments_need(st
     assert held(collector, "spans") == [2, 2, replay]
 
 
-def test_a_size_limit_bounds_the_disk(start_collector):
+@pytest.mark.parametrize("beside_a_query", [False, True])
+def test_a_size_limit_bounds_the_disk(start_collector, beside_a_query):
     collector = start_collector("retention: {max_size_mb: 48}")
+    endless = {"sql": "SELECT count(*) FROM range(10000000000000), (SELECT count(*) FROM spans)"}
+    if beside_a_query:
+        threading.Thread(
+            target=collector.http.post, args=["/api/sql"], kwargs={"json": endless}
+        ).start()
 
     def size_mb():
         return sum(file.stat().st_size for file in collector.data_dir.glob("evals.*")) / 2**20

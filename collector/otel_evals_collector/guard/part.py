@@ -126,7 +126,7 @@ def _chunks_of(batch: Batch) -> list[Row]:
     rows = batch.chunks
     if batch.rejected:
         raise InvalidInput(f"A chunk is not valid: {batch.rejection}.")
-    if batch.spans or not rows:
+    if batch.span_count or not rows:
         raise InvalidInput("/v1/guard takes chunk spans only, each with otel_evals.chunk.index.")
     if len(rows) > 1:
         rows.sort(key=itemgetter("chunk_index"))

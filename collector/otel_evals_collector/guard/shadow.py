@@ -81,7 +81,8 @@ class Shadow:
         streams = self._sorted_in(batch)
         if gaps := [(key, stream) for key, stream in streams.items() if stream.has_gap]:
             await self._fill(gaps)
-        ended_spans = {(row["trace_id"], row["span_id"]) for row in batch.spans}
+        spans = batch.span_rows("trace_id", "span_id")
+        ended_spans = {(row["trace_id"], row["span_id"]) for row in spans}
         for key, stream in self._open.items() if ended_spans else ():
             if key[:2] in ended_spans:
                 stream.span_ended, stream.touched = True, time.monotonic()

@@ -24,7 +24,7 @@ class Batch:
     chunks: list[Row] = field(default_factory=list)
     logs: list[Row] = field(default_factory=list)
     scores: list[Row] = field(default_factory=list)
-    span_table: pa.Table | None = None
+    span_table: pa.Table | None = None  # in place of `spans`, once they are tabulated
     rejected: int = 0
     rejection: str = ""  # why the first one was
     repeated_bytes: int = 0  # of resources and scopes, which are stored with each row
@@ -36,7 +36,19 @@ class Batch:
         """
         if len(self.spans) >= _WORTH_A_TABLE:
             made = table(self.spans, SPANS)
-            self.span_table = None if "from_logs" in made.schema.names else made
+            if "from_logs" not in made.schema.names:
+                self.spans, self.span_table = [], made
+
+    @property
+    def span_count(self) -> int:
+        return len(self.spans if self.span_table is None else self.span_table)
+
+    def span_rows(self, *columns: str) -> list[Row]:
+        """Rows that have at least these columns, where a span has them."""
+        if self.span_table is None:
+            return self.spans
+        present = [name for name in columns if name in self.span_table.schema.names]
+        return list(self.span_table.select(present).to_pylist())
 
     def reject(self, reason: str) -> None:
         self.rejected += 1

@@ -36,9 +36,9 @@ class Committer:
         insert = self._store.insert
         if logs := [row for batch in batches for row in batch.logs]:
             self._write_logs(con, logs)
-        if spans := [row for batch in batches for row in batch.spans]:
+        if any(batch.span_count for batch in batches):
             insert(con, "spans", _span_table(con, batches), once=True)
-            self._link_waiting_scores(con, spans)
+            self._link_waiting_scores(con, batches)
         if chunks := [row for batch in batches for row in batch.chunks]:
             new = insert(con, "chunks", table(chunks, CHUNKS), once=True)
             if new.num_rows < len(chunks):
@@ -71,13 +71,14 @@ class Committer:
         rows = [row | {"first_seq": row["first_seq"] or row["seq"]} for row in rows_of(old)]
         self._store.insert(con, "spans", table(_with_logged_content(con, rows), SPANS), once=True)
 
-    def _link_waiting_scores(self, con: DuckDBPyConnection, spans: list[Row]) -> None:
+    def _link_waiting_scores(self, con: DuckDBPyConnection, batches: list[Batch]) -> None:
         waiting = f"{_recent()} AND trace_id IS NULL AND response_id IS NOT NULL"
         if self._scores_wait is None:
             self._scores_wait = bool(
                 con.sql(f"SELECT 1 FROM stored.logs WHERE {waiting} LIMIT 1").fetchall()
             )
-        links = self._scores_wait and {r["response_id"]: r for r in spans if "response_id" in r}
+        spans = (row for batch in batches for row in batch.span_rows(*_LINKS))
+        links = self._scores_wait and {r["response_id"]: r for r in spans if r.get("response_id")}
         if not links:
             return
         with registered(con, "links", table(list(links.values()), _LINKS)):
@@ -99,7 +100,7 @@ class Committer:
 
 def _span_table(con: DuckDBPyConnection, batches: list[Batch]) -> pa.Table:
     tables = [batch.span_table for batch in batches if batch.span_table is not None]
-    if rest := [row for batch in batches if batch.span_table is None for row in batch.spans]:
+    if rest := [row for batch in batches for row in batch.spans]:
         tables.append(table(_with_logged_content(con, rest), SPANS))
     return pa.concat_tables(tables, promote_options="default")
 

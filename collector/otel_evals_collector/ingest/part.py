@@ -5,25 +5,23 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 from prometheus_client import Counter
 from starlette.routing import BaseRoute
 
 from otel_evals.errors import InvalidInput
-from otel_evals.pricing import PriceList
 from otel_evals_collector.collector import Collector, Part
 from otel_evals_collector.config import Config
-from otel_evals_collector.ingest import bodies, from_json, from_protobuf
+from otel_evals_collector.ingest import bodies
 from otel_evals_collector.ingest.admission import Budget, Share
 from otel_evals_collector.ingest.batch import Batch
 from otel_evals_collector.ingest.chunk_masking import ChunkMasker
 from otel_evals_collector.ingest.commit import Committer
-from otel_evals_collector.ingest.log_rows import add_logs
+from otel_evals_collector.ingest.decoder import Decoder, Request
+from otel_evals_collector.ingest.decoder_pool import DecoderPool
 from otel_evals_collector.ingest.masking import Masker, finder_for
 from otel_evals_collector.ingest.receivers import GrpcReceiver, HttpReceiver, Signal
-from otel_evals_collector.ingest.span_rows import add_spans
 from otel_evals_collector.section import Fault
 from otel_evals_collector.server.http import PROTOBUF
 
@@ -32,8 +30,6 @@ log = logging.getLogger(__name__)
 ACCEPTED = Counter("otel_evals_records_accepted", "Records acknowledged", ["record"])
 REJECTED = Counter("otel_evals_records_rejected", "Invalid records left out", ["signal"])
 
-HUGE_BYTES = 4 << 20
-INLINE_BYTES = 16 << 10
 MAX_UNSUMMED_SPANS = 10_000
 WARN_EVERY_S = 10
 
@@ -42,18 +38,13 @@ class Ingest(Part):
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector)
         self.budget = Budget()
-        self.masker = Masker()
         self._chunk_masker = ChunkMasker()
-        self._prices = PriceList()
         self._committer = Committer(self.store)
-        # Threads that share the interpreter only slow each other. The second one is there so that
-        # a huge request does not hold up the rest.
-        self._decoder = ThreadPoolExecutor(1, "decoder")
-        self._huge_decoder = ThreadPoolExecutor(1, "huge-decoder")
+        self._decoders = DecoderPool()
         self._chunk_hooks: list[Callable[[Batch], Awaitable[None]]] = []
         self._next_warning = 0.0
         self._newest_span = self._unsummed = 0
-        self._accepted = {kind: ACCEPTED.labels(kind) for kind in ("span", "chunk", "log")}
+        self._accepted = [ACCEPTED.labels(kind) for kind in ("span", "chunk", "log")]
 
     def check(self, config: Config) -> Iterable[Fault]:
         for place, rule in enumerate(config.masking):
@@ -64,8 +55,11 @@ class Ingest(Part):
 
     def configure(self, config: Config) -> None:
         self.budget.limit = config.limits.request_mb << 20
-        self.masker = Masker(config.masking, self._masking_key(config))
-        self._prices = PriceList((p.model, p.provider, p.rates) for p in config.prices)
+        self._decoders.decoder = Decoder(config.masking, self._masking_key(config), config.prices)
+
+    @property
+    def masker(self) -> Masker:
+        return self._decoders.decoder.masker
 
     def routes(self) -> list[BaseRoute]:
         return HttpReceiver(self).routes()
@@ -75,11 +69,11 @@ class Ingest(Part):
 
     async def start(self) -> None:
         self.repeat(self._sum_up_traces, every_s=0.2)
+        self.repeat(self._decoders.resize, every_s=0.2)
 
     async def stop(self) -> None:
         await super().stop()
-        for decoder in (self._decoder, self._huge_decoder):
-            decoder.shutdown(wait=False, cancel_futures=True)
+        self._decoders.close()
 
     def on_chunks(self, hook: Callable[[Batch], Awaitable[None]]) -> None:
         """Await `hook` with each plain OTLP request, before its chunks are masked.
@@ -92,12 +86,13 @@ class Ingest(Part):
         self, body: bytes, content_type: str | None, content_encoding: str | None = None
     ) -> Batch:
         """The rows of a traces request. Its spans are masked; its chunks are not yet."""
-        media = bodies.media_type(content_type)
-        return self._rows("traces", self._inflate(body, content_encoding), media)
+        is_protobuf = bodies.media_type(content_type) == PROTOBUF
+        request = Request(True, is_protobuf, self._inflate(body, content_encoding))
+        return self._decoders.decoder.rows(request)
 
     async def commit(self, batch: Batch) -> None:
         """Mask the batch's chunks and scores, and store it. A row stored before is left out."""
-        if not (batch.spans or batch.chunks or batch.logs or batch.scores):
+        if not (batch.span_count or batch.chunks or batch.logs or batch.scores):
             return
         self.store.require_room()
         chunks = [row | {"text": None} if row.get("private") else row for row in batch.chunks]
@@ -107,10 +102,11 @@ class Ingest(Part):
         await asyncio.wrap_future(self.store.write_together(self._committer.write, stored))
         if self.masker.active and chunks:
             await asyncio.to_thread(self._chunk_masker.committed, stored.chunks)
-        self._unsummed += len(batch.spans)
-        for kind, counter in self._accepted.items():
-            if rows := getattr(batch, f"{kind}s"):
-                counter.inc(len(rows))
+        self._unsummed += batch.span_count
+        counts = batch.span_count, len(batch.chunks), len(batch.logs)
+        for counter, count in zip(self._accepted, counts, strict=True):
+            if count:
+                counter.inc(count)
 
     async def accept(
         self, signal: Signal, body: bytes, media: str, content_encoding: str | None, share: Share
@@ -121,11 +117,7 @@ class Ingest(Part):
 
         if content_encoding:
             body = await asyncio.to_thread(self._inflate, body, content_encoding, share)
-        if len(body) < INLINE_BYTES and not self.masker.active:
-            batch = self._rows(signal, body, media)  # quicker than handing it to a thread
-        else:
-            decoder = self._decoder if len(body) < HUGE_BYTES else self._huge_decoder
-            batch = await asyncio.wrap_future(decoder.submit(self._rows, signal, body, media))
+        batch = await self._decoders.rows(Request(signal == "traces", media == PROTOBUF, body))
         for hook in self._chunk_hooks:
             await hook(batch)
         await self.commit(batch)
@@ -158,18 +150,6 @@ class Ingest(Part):
         return bodies.inflate(
             body, content_encoding, self.collector.config.limits.request_mb, share
         )
-
-    def _rows(self, signal: Signal, body: bytes, media: str) -> Batch:
-        batch, masker = Batch(), self.masker.remembering()
-        reader = from_protobuf if media == PROTOBUF else from_json
-        if signal == "traces":
-            for origin, spans in reader.spans(body):
-                add_spans(batch, origin, spans, self._prices, masker)
-            batch.tabulate_spans()
-        else:
-            for origin, logs in reader.logs(body):
-                add_logs(batch, origin, logs, masker)
-        return batch
 
     def _report_rejected(self, signal: Signal, batch: Batch) -> None:
         """Exporters do not read a partial success, so the operator has to hear of it here."""

@@ -84,6 +84,8 @@ class Writer:
     def checkpoint(self) -> None:
         try:
             self._con.execute("CHECKPOINT evals")
+        except duckdb.TransactionException:  # a reader is in the way, and asking again is cheap
+            raise
         except duckdb.Error:
             self._next_checkpoint = time.monotonic() + 1
             raise
