@@ -1,11 +1,10 @@
 """`python -m otel_evals_collector`, which `otel-evals serve` and the library both run."""
 
-import gc
 import os
 import sys
 
 from otel_evals.errors import OtelEvalsError
-from otel_evals_collector.server import lean_arrow, logs, options
+from otel_evals_collector.server import logs, options, tuning
 
 
 def main() -> None:
@@ -13,12 +12,8 @@ def main() -> None:
     os.umask(0o077)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Decoding holds the interpreter; a guard's verdict should not wait 5 ms for each turn.
-    sys.setswitchinterval(0.0005)
-    gc.set_threshold(50_000)
     logs.configure()
-    lean_arrow.load()
+    tuning.apply()
 
     from otel_evals_collector.server.run import serve
 

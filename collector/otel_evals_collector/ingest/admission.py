@@ -18,9 +18,9 @@ HELD = Gauge("otel_evals_ingest_bytes_held", "Bytes of OTLP requests not yet com
 class Budget:
     def __init__(self) -> None:
         self.limit = 0
-        self._held = 0
+        self.held = 0
         self._lock = threading.Lock()  # bodies are inflated on other threads
-        HELD.set_function(lambda: self._held)
+        HELD.set_function(lambda: self.held)
 
     @contextmanager
     def admit(self, declared: int = 0) -> Iterator["Share"]:
@@ -37,14 +37,14 @@ class Budget:
             share.release()
 
     def require(self, size: int) -> None:
-        if self._held + size > self.limit + SPARE_BYTES:
+        if self.held + size > self.limit + SPARE_BYTES:
             raise Unavailable("The collector is busy. Send this again in a moment.")
 
     def change(self, size: int) -> None:
         with self._lock:
             if size > 0:
                 self.require(size)
-            self._held += size
+            self.held += size
 
 
 class Share:
@@ -55,6 +55,10 @@ class Share:
         self._size = 0
         self._released = False
         self._lock = threading.Lock()
+
+    @property
+    def is_alone(self) -> bool:
+        return self._budget.held == self._size
 
     def grow(self, size: int) -> None:
         with self._lock:

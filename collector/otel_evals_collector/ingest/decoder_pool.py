@@ -35,16 +35,19 @@ class DecoderPool:
         self._thread = ThreadPoolExecutor(1, "decoder")
         self._huge_thread = ThreadPoolExecutor(1, "huge-decoder")
         self._processes: list[_Process] = []
-        self._busy_s = 0.0  # since `_looked`
+        self._busy_s, self._crowded = 0.0, False  # since `_looked`
         self._looked = self._used = time.monotonic()
 
-    async def rows(self, request: Request) -> Batch:
+    async def rows(self, request: Request, crowded: bool) -> Batch:
+        """`crowded` says that other requests are under way. A lone one is quickest on a thread."""
+        self._crowded |= crowded
         decoder, size = self.decoder, len(request.body)
         if size < INLINE_BYTES and not decoder.masker.active:
             return decoder.rows(request)  # quicker than handing it over
         if size >= HUGE_BYTES:
             return await asyncio.wrap_future(self._huge_thread.submit(decoder.rows, request))
-        if size >= INLINE_BYTES and (ready := [each for each in self._processes if each.ready]):
+        ready = [each for each in self._processes if each.ready]
+        if ready and crowded and size >= INLINE_BYTES:
             process = min(ready, key=lambda each: each.waiting)
             try:
                 return self._counted(*await process.rows(decoder, request))
@@ -56,7 +59,8 @@ class DecoderPool:
     async def resize(self) -> None:
         """Add a process when decoding has been busy, and end them all in a lull."""
         now = time.monotonic()
-        busy, self._busy_s, self._looked = self._busy_s / (now - self._looked), 0.0, now
+        busy = self._busy_s / (now - self._looked) if self._crowded else 0
+        self._busy_s, self._crowded, self._looked = 0.0, False, now
         self._processes = [each for each in self._processes if not each.lost]
         count = len(self._processes)
         if count < MAX_PROCESSES and busy > BUSY_SHARE * (2 * count + 1):
@@ -119,7 +123,7 @@ class _Process:
         self._caller.shutdown(wait=False)
 
     def _load(self, decoder: Decoder) -> None:
-        self._worker.call(_BOUNDS, "otel_evals_collector.server.lean_arrow:load")
+        self._worker.call(_BOUNDS, "otel_evals_collector.server.tuning:apply")
         self._adopt(decoder)
 
     def _adopt(self, decoder: Decoder) -> None:

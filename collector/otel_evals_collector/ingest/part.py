@@ -69,7 +69,7 @@ class Ingest(Part):
 
     async def start(self) -> None:
         self.repeat(self._sum_up_traces, every_s=0.2)
-        self.repeat(self._decoders.resize, every_s=0.2)
+        self.repeat(self._decoders.resize, every_s=1)
 
     async def stop(self) -> None:
         await super().stop()
@@ -117,7 +117,8 @@ class Ingest(Part):
 
         if content_encoding:
             body = await asyncio.to_thread(self._inflate, body, content_encoding, share)
-        batch = await self._decoders.rows(Request(signal == "traces", media == PROTOBUF, body))
+        request = Request(signal == "traces", media == PROTOBUF, body)
+        batch = await self._decoders.rows(request, crowded=not share.is_alone)
         for hook in self._chunk_hooks:
             await hook(batch)
         await self.commit(batch)

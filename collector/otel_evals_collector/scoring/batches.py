@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from otel_evals_collector.scoring import compute as pc
 from otel_evals_collector.scoring.backfills import Scope
 from otel_evals_collector.scoring.jobs import Row
 from otel_evals_collector.scoring.plans import Plan

@@ -6,9 +6,9 @@ from collections import defaultdict
 from datetime import UTC, date, datetime
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from prometheus_client import Counter
 
+from otel_evals_collector.scoring import compute as pc
 from otel_evals_collector.scoring.plans import Plan
 from otel_evals_collector.scoring.ranges import LaneKey
 from otel_evals_collector.store import Store

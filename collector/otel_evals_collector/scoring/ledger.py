@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from datetime import date
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
+from otel_evals_collector.scoring import compute as pc
 from otel_evals_collector.scoring import ranges
 from otel_evals_collector.scoring.ranges import LaneKey, Range
 from otel_evals_collector.scoring.targets import between

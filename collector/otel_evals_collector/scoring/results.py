@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from otel_evals_collector.scoring import compute as pc
 from otel_evals_collector.scoring.batches import Batch
 from otel_evals_collector.scoring.jobs import Outcome, Row, by_column
 from otel_evals_collector.scoring.ledger import Step

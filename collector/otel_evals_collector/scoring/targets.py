@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from otel_evals.errors import Unavailable
+from otel_evals_collector.scoring import compute as pc
 from otel_evals_collector.scoring.conditions import condition_of
 from otel_evals_collector.scoring.config import Rule
 from otel_evals_collector.scoring.jobs import TOO_LARGE, Row, Traits

@@ -14,7 +14,7 @@ from otel_evals_collector.store import migrations
 
 # A checkpoint rewrites the last, partly filled row group, and fetching one row decompresses its
 # neighbours. Both are cheaper with groups well under DuckDB's usual 122,880 rows.
-ROW_GROUP_SIZE = 16384
+ROW_GROUP_SIZE = 8192
 FORMAT = f"ROW_GROUP_SIZE {ROW_GROUP_SIZE}"
 # A quarter of the usual block wastes less at the end of each column's part of a row group.
 NEW_FORMAT = f"{FORMAT}, BLOCK_SIZE 65536, STORAGE_VERSION 'v2.0.0'"

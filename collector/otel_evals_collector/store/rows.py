@@ -21,6 +21,11 @@ SEARCH_MARGIN_US = 2_000_000
 REMEMBERED_ROWS = 65_536
 
 
+def key_of(text: str) -> str:
+    """SQL for a hash that no release changes. It is `md5_number_lower`, only quicker."""
+    return f"(md5_number({text}) >> 64)::UBIGINT"
+
+
 @dataclass(frozen=True)
 class Shape:
     identity: tuple[str, ...]
@@ -28,7 +33,7 @@ class Shape:
 
     @property
     def key(self) -> str:
-        return f"md5_number_lower(concat_ws(' ', {', '.join(self.identity)}))"
+        return key_of(f"concat_ws(' ', {', '.join(self.identity)})")
 
 
 SHAPES = {

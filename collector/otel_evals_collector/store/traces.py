@@ -7,14 +7,14 @@ the traces that new spans touch are worked out again from their spans, in one pl
 from duckdb import DuckDBPyConnection
 
 from otel_evals_collector.store import cursors
-from otel_evals_collector.store.rows import registered
+from otel_evals_collector.store.rows import key_of, registered
 
 SPANS_A_STEP = 50_000
 TEXT_BYTES_A_STEP = 48 << 20
 CURSOR = "traces"
 
 # Reads a relation `part` that holds every span of the traces to be summed up.
-SUMMARY = """
+SUMMARY = f"""
 WITH RECURSIVE
 tree AS MATERIALIZED (
     SELECT trace_id, span_id, parent_span_id, input_tokens, output_tokens, response_id,
@@ -88,7 +88,7 @@ marked AS (
 )
 SELECT
     max(seq) AS seq,
-    md5_number_lower(trace_id) AS key,
+    {key_of("trace_id")} AS key,
     min(coalesce(first_seq, seq)) AS first_seq,
     arg_min(project, depth + began) AS project,
     arg_min(service, depth + began) AS service,
@@ -131,7 +131,7 @@ def catch_up(con: DuckDBPyConnection) -> int | None:
     fresh = f"SELECT * FROM stored.spans WHERE seq > {done} AND seq <= {last}"
     known = con.sql(
         "SELECT rowid AS place, trace_id, first_seq, seq FROM stored.traces"
-        f" WHERE key IN (SELECT md5_number_lower(trace_id) FROM ({fresh}))"
+        f" WHERE key IN (SELECT {key_of('trace_id')} FROM ({fresh}))"
     ).to_arrow_table()
     part = fresh
     with registered(con, "known", known):
