@@ -1,44 +1,44 @@
 """Under sustained load, requests are decoded in other processes, with the same results."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
 from tests.harness import eventually
-from tests.operations.traffic import PROTOBUF, send, traces
+from tests.operations.traffic import PROTOBUF, post, traces
 
 
 def test_decoding_elsewhere_follows_the_config_and_survives_a_dead_process(start_collector):
     collector = start_collector("masking: [{type: pii}, {type: keywords, keywords: [first]}]")
-    parent, firsts, sent = psutil.Process(collector.process.pid), itertools.count(1, 200), []
+    parent, firsts = psutil.Process(collector.process.pid), itertools.count(1, 200)
 
-    def more():
-        """Returns the stored form of what it sends."""
-        numbers = range(first := next(firsts), first + 200)
-        request = traces(numbers, text=lambda n: f"first second {n} " + "and 12 more words " * 30)
-        spans = request.resource_spans[0].scope_spans[0].spans
-        del spans[2::3]  # the chunks, which are masked later
-        send(collector, request)
-        sent.extend(numbers)
-        newest = "SELECT output FROM spans WHERE kind = 'llm' ORDER BY seq DESC LIMIT 1"
-        return collector.value(newest).split()[:2]
+    def request(first):
+        made = traces(range(first, first + 200), text=lambda n: f"first second {n} " + "a 12 " * 99)
+        del made.resource_spans[0].scope_spans[0].spans[2::3]  # the chunks
+        return made
+
+    def burst():
+        """Send requests at once, one of them malformed. Returns how their texts were stored."""
+        requests = [request(next(firsts)) for _ in range(4)]
+        with ThreadPoolExecutor(5) as clients:
+            answers = clients.map(lambda each: post(collector, each), requests)
+            bad = collector.http.post("/v1/traces", content=b"\xff" * 50_000, headers=PROTOBUF)
+        assert [answer.status_code for answer in answers] == [200] * 4
+        assert bad.status_code == 400 and b"not a protobuf" in bad.content
+        newest = "SELECT output FROM spans WHERE kind = 'llm' ORDER BY seq DESC LIMIT 800"
+        return {tuple(text.split()[:2]) for [text] in collector.sql(newest)}
 
     def working_decoder():
-        more()
+        assert burst() == {("[KEYWORD]", "second")}
         return next((p for p in parent.children() if p.io_counters().write_chars > 10**6), None)
 
     decoder = eventually(working_decoder, every_s=0)
-    assert more() == ["[KEYWORD]", "second"]
-
-    malformed = collector.http.post("/v1/traces", content=b"\xff" * 50_000, headers=PROTOBUF)
-    assert malformed.status_code == 400 and b"not a protobuf" in malformed.content
-
     collector.write_config("masking: [{type: keywords, keywords: [second]}]")
     eventually(lambda: "Reloaded" in collector.log)
-    assert more() == ["first", "[KEYWORD]"]
+    assert burst() == {("first", "[KEYWORD]")}
 
     decoder.kill()
-    assert more() == ["first", "[KEYWORD]"]
-    assert collector.sql("SELECT count(*), sum(span_count) FROM traces") == [
-        [len(sent), 2 * len(sent)]
-    ]
+    assert burst() == {("first", "[KEYWORD]")}
+    sent = next(firsts) - 1
+    assert collector.sql("SELECT count(*), sum(span_count) FROM traces") == [[sent, 2 * sent]]
