@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 ACCEPTED = Counter("otel_evals_records_accepted", "Records acknowledged", ["record"])
 REJECTED = Counter("otel_evals_records_rejected", "Invalid records left out", ["signal"])
 
-MAX_UNSUMMED_SPANS = 10_000
+MAX_UNSUMMED_SPANS = 25_000
 WARN_EVERY_S = 10
 
 

@@ -4,6 +4,7 @@ Grouping every span at query time would make the newest 50 traces cost as much a
 the traces that new spans touch are worked out again from their spans, in one place, here.
 """
 
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from otel_evals_collector.store import cursors
@@ -129,10 +130,7 @@ def catch_up(con: DuckDBPyConnection) -> int | None:
     if last is None:
         return None
     fresh = f"SELECT * FROM stored.spans WHERE seq > {done} AND seq <= {last}"
-    known = con.sql(
-        "SELECT rowid AS place, trace_id, first_seq, seq FROM stored.traces"
-        f" WHERE key IN (SELECT {key_of('trace_id')} FROM ({fresh}))"
-    ).to_arrow_table()
+    known = _known(con, fresh)
     part = fresh
     with registered(con, "known", known):
         if known.num_rows:
@@ -151,6 +149,16 @@ def catch_up(con: DuckDBPyConnection) -> int | None:
         )
     cursors.put(con, CURSOR, last)
     return last
+
+
+def _known(con: DuckDBPyConnection, fresh: str) -> pa.Table:
+    """The traces that the fresh spans add to. Of all the others, only the keys are read."""
+    theirs = f"key IN (SELECT {key_of('trace_id')} FROM ({fresh}))"
+    [(first,)] = con.execute(f"SELECT min(rowid) FROM stored.traces WHERE {theirs}").fetchall()
+    return con.sql(
+        "SELECT rowid AS place, trace_id, first_seq, seq FROM stored.traces WHERE "
+        + ("false" if first is None else f"rowid >= {first} AND {theirs}")
+    ).to_arrow_table()
 
 
 def _end_of_step(con: DuckDBPyConnection, done: int) -> int | None:
