@@ -130,6 +130,9 @@ def test_slow_and_vanishing_clients_leak_nothing(start_collector):
     def connected():
         return [c for c in process.net_connections() if c.status != psutil.CONN_LISTEN]
 
+    eventually(lambda: len(connected()) >= 20)
+    clients[-1].recv(1000)  # its refusal, after which it sends a little more
+    clients[-1].sendall(b"\n")
     eventually(lambda: not connected(), every_s=0.5)
     for silent in clients[30:]:
         silent.close()

@@ -21,7 +21,7 @@ from otel_evals_collector.server.options import Options
 from otel_evals_collector.web.part import no_such_page
 
 DRAIN_S = 10
-HEADER_TIMEOUT_S = 10
+PATIENCE_S = 10
 MAX_GRPC_CALLS = 128
 
 
@@ -116,31 +116,40 @@ class _HttpServer(uvicorn.Server):
 
 
 class _HttpProtocol(HttpToolsProtocol):
-    """Hangs up on a client that connects, or begins a request, and never finishes its headers."""
+    """Hangs up on a client that never finishes its headers, or a body that has been refused."""
 
     _patience: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._wait_for_headers(True)
+        self._wait_for_client(True)
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        self._wait_for_headers(True)
+        self._wait_for_client(True)
 
     def on_headers_complete(self) -> None:
-        self._wait_for_headers(False)
+        self._wait_for_client(False)
         super().on_headers_complete()
 
+    def on_response_complete(self) -> None:
+        if self.cycle.more_body:
+            self._wait_for_client(True)
+        super().on_response_complete()
+
+    def on_message_complete(self) -> None:
+        self._wait_for_client(False)
+        super().on_message_complete()
+
     def connection_lost(self, exc: Exception | None) -> None:
-        self._wait_for_headers(False)
+        self._wait_for_client(False)
         super().connection_lost(exc)
 
-    def _wait_for_headers(self, waiting: bool) -> None:
+    def _wait_for_client(self, waiting: bool) -> None:
         if self._patience:
             self._patience.cancel()
         if waiting:
-            self._patience = self.loop.call_later(HEADER_TIMEOUT_S, self.transport.close)
+            self._patience = self.loop.call_later(PATIENCE_S, self.transport.close)
 
 
 async def _no_such_route(request: Request, error: Exception) -> Response:
