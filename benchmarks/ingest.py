@@ -57,6 +57,7 @@ def run(quick: bool) -> list[Figure]:
     figures = [
         beside(f"Ingest over HTTP, {CLIENTS} clients", over_http),
         beside(f"Ingest over gRPC, {CLIENTS} clients", _ours(bodies, spans, _grpc)[0]),
+        beside("Ingest over HTTP, 16 clients", _ours(bodies, spans, clients=16)[0]),
         beside("Ingest over HTTP, one client", _ours(bodies, spans, clients=1)[0]),
         Figure("Disk a span", disk / spans, "bytes", True, goal=disk_goal),
     ]
