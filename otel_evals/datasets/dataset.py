@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID, uuid4
 
-from pydantic import BaseModel
-
 from otel_evals import connection
 from otel_evals.datasets import export, sources, wire
 from otel_evals.datasets.columns import Columns, Names
 from otel_evals.datasets.csv_file import csv_rows
+from otel_evals.datasets.entity import Entity
 from otel_evals.datasets.items import DatasetItem, NewDatasetItem, Row
 from otel_evals.datasets.jsonl_file import jsonl_rows
 from otel_evals.datasets.upload import upload
@@ -30,7 +29,7 @@ Items = Iterable[NewDatasetItem | DatasetItem | Mapping[str, Any]]
 File = str | os.PathLike[str]
 
 
-class Dataset(BaseModel):
+class Dataset(Entity):
     """Every change makes a version, and takes effect whole or not at all.
 
         dataset = Dataset.get_or_create("qa")
@@ -40,7 +39,8 @@ class Dataset(BaseModel):
     all the current ones. `version` and `item_count` are as of this object's last call.
     """
 
-    id: str
+    route = "/api/datasets"
+
     name: str
     project: str
     application_id: str | None
@@ -91,32 +91,9 @@ class Dataset(BaseModel):
         return cls(**wire.read("/api/datasets/find", name=name, **scope))
 
     @classmethod
-    def get_by_id(cls, id_: UUID | str) -> Self:
-        return cls.get_by_name(str(id_))
-
-    @classmethod
     def list(cls, application_id: UUID | str | None = None) -> Iterator[Self]:
         found = wire.read("/api/datasets", application_id=application_id)
         return (cls(**fields) for fields in found)
-
-    def update(
-        self,
-        description: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        *,
-        name: str | None = None,
-    ) -> Self:
-        edit = wire.Edit(name=name, description=description, metadata=metadata)
-        wire.write("PATCH", f"/api/datasets/{self.id}", edit)
-        return self.refresh()
-
-    def delete(self) -> None:
-        """Experiments that ran on it keep their items."""
-        wire.write("DELETE", f"/api/datasets/{self.id}")
-
-    def refresh(self) -> Self:
-        self.__dict__.update(self.get_by_id(self.id).__dict__)
-        return self
 
     # Changing the items
 

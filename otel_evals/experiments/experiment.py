@@ -12,6 +12,7 @@ from uuid import UUID, uuid4
 from otel_evals import connection
 from otel_evals.datasets import wire
 from otel_evals.datasets.dataset import items_of
+from otel_evals.datasets.entity import Entity
 from otel_evals.datasets.items import DatasetItem
 from otel_evals.datasets.values import without_collection
 from otel_evals.errors import InvalidInput
@@ -28,11 +29,13 @@ if TYPE_CHECKING:
 Reference: TypeAlias = "Experiment | ExperimentResult | UUID | str"
 
 
-class Experiment(ExperimentInfo):
+class Experiment(ExperimentInfo, Entity):
     """A run of a task over one version of a dataset. `evaluate` makes one.
 
     Several may share a name, which then stands for the newest.
     """
+
+    route = "/api/experiments"
 
     @classmethod
     def create(
@@ -77,35 +80,12 @@ class Experiment(ExperimentInfo):
         return cls(**wire.read("/api/experiments/find", name=name, project=project, **scope))
 
     @classmethod
-    def get_by_id(cls, id_: UUID | str) -> Self:
-        return cls.get_by_name(str(id_))
-
-    @classmethod
     def list(
         cls, application_id: UUID | str | None = None, dataset_id: UUID | str | None = None
     ) -> Iterator[Self]:
         """The newest first."""
         found = wire.read("/api/experiments", application_id=application_id, dataset_id=dataset_id)
         return (cls(**fields) for fields in found)
-
-    def update(
-        self,
-        description: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        *,
-        name: str | None = None,
-    ) -> Self:
-        edit = wire.Edit(name=name, description=description, metadata=metadata)
-        wire.write("PATCH", f"/api/experiments/{self.id}", edit)
-        return self.refresh()
-
-    def delete(self) -> None:
-        """Removes its results and scores. Its traces stay."""
-        wire.write("DELETE", f"/api/experiments/{self.id}")
-
-    def refresh(self) -> Self:
-        self.__dict__.update(self.get_by_id(self.id).__dict__)
-        return self
 
     def summary(self) -> Summary:
         return Summary(**wire.read(f"/api/experiments/{self.id}"))
