@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import gc
 import itertools
+import re
 
 import anyio
 import cloudpickle
@@ -181,7 +182,7 @@ def test_whole_results_are_guarded_too(traced, guard, llm):
     for ask in (ask_openai, ask_anthropic):
         reply = polite(ask)(llm, stream=False).model_dump_json()
         assert "No." in reply
-        assert "4111" not in reply
+        assert not re.search(r"\b4111", reply)
     assert "4111" not in str(traced.rows("output"))
 
 

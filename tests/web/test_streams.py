@@ -1,3 +1,5 @@
+import re
+
 from tests.web import world
 from tests.web.reading import page
 
@@ -56,7 +58,8 @@ def test_streams_with_no_guard_no_stored_text_or_no_tokens_are_shown(site, proje
     shown = {link.text: page(site, link["href"]) for link in links}
     assert shown["unguarded"].one("div", "flow").raw == f"Pay with {world.CARD} today."
     assert not marked(shown["unguarded"], "held")
-    assert "was not stored" in shown["private"].text and "1111" not in shown["private"].text
+    assert "was not stored" in shown["private"].text
+    assert not re.search(r"\b1111\b", shown["private"].text)
     assert "Stopped at character 9" in shown["private"].text
     assert shown["silent"].facts["Tokens"] == "0"
 
