@@ -84,12 +84,6 @@ class Scoring(Part):
         """Evaluations still to be done: one for each evaluator on each row. It blocks."""
         return sum(rule["backlog"] for rule in self.status())
 
-    def oldest_unscored_seq(self) -> int | None:
-        """No row before this `seq` is waiting for a rule. None if no row is."""
-        newest = self.store.newest("spans")
-        waiting = (each for _, each in self._scheduler.pending() if each.done < newest)
-        return min((each.done + 1 for each in waiting), default=None)
-
     def _rules(self, request: Request) -> Any:
         rules = self.status()
         return {
